@@ -1,0 +1,46 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from nnunet_curvi.commands.flags import Configuration, Dataset, Plans
+from nnunet_curvi.console import out
+from nnunet_curvi.files.safely import reading, replacing
+from nnunet_curvi.folders import model_folder
+from pnp_postprocess.errors import InputError
+
+
+def export_reconnector(
+    dataset: Dataset,
+    output: Annotated[Path, Option("-o", help="The .safetensors file to write.")],
+    configuration: Configuration = None,
+    plans: Plans = None,
+    trainer: Annotated[str, Option("-tr")] = "ReconnectorTrainer",
+    fold: Annotated[str, Option("-f")] = "0",
+    checkpoint: Annotated[str, Option("-chk")] = "checkpoint_final.pth",
+) -> None:
+    """Turn a reconnector that nnU-Net trained into one file, for --reconnector.
+
+    Example: curvi export-reconnector -d 900 -o reconnector.safetensors
+    """
+    source = model_folder(dataset, trainer, plans, configuration) / f"fold_{fold}" / checkpoint
+    if not source.is_file():
+        raise InputError(
+            f"{source} does not exist. Finish the training, or name another fold (-f) or checkpoint (-chk)."
+        )
+    if output.suffix != ".safetensors":
+        raise InputError(f"{output} must end in .safetensors.")
+
+    import torch
+
+    from nnunet_curvi.training.reconnector import TwoClassReconnector
+    from pnp_postprocess.reconnector import to_bytes
+
+    with reading(source, "a checkpoint of ReconnectorTrainer"):
+        stored = torch.load(source, map_location="cpu", weights_only=False)  # as nnU-Net does
+        weights = stored["network_weights"]
+        network = TwoClassReconnector(weights["reconnector.head.weight"].ndim - 2)
+        network.load_state_dict(weights)
+    with replacing(output) as draft:
+        draft.write_bytes(to_bytes(network.reconnector, {"epochs": str(stored["current_epoch"])}))
+    out.print(f"Wrote {output} ({output.stat().st_size / 1e6:.1f} MB)")

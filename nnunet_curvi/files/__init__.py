@@ -1,0 +1,1 @@
+"""Reading and writing what users store: images, masks, probabilities and JSON."""

@@ -1,0 +1,53 @@
+"""Writes that complete or leave no trace, and reads whose failure names the file."""
+
+import json
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from pnp_postprocess.errors import InputError
+
+
+@contextmanager
+def replacing(path: Path, draft_name: str | None = None) -> Iterator[Path]:
+    """Yield a place to write a file or a new folder, which becomes `path` only on success."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        workshop = Path(tempfile.mkdtemp(prefix=".curvi-", dir=path.parent))
+        try:
+            draft = workshop / (draft_name or path.name)
+            yield draft
+            draft.replace(path)
+        finally:
+            shutil.rmtree(workshop, ignore_errors=True)
+    except OSError as error:
+        raise InputError(
+            f"Cannot write {path}: {error.strerror or error}. Free some space, or choose a folder that you may write to."
+        ) from error
+
+
+@contextmanager
+def reading(path: Path, kind: str) -> Iterator[None]:
+    """Decoders raise all sorts of errors for a damaged file; they all mean the same to a user."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        cause = (str(error).strip().splitlines() or [type(error).__name__])[-1]
+        raise InputError(
+            f"{path} cannot be read as {kind} ({cause}). Check it, or save it again."
+        ) from error
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    with reading(path, "a JSON object"):
+        return dict(json.loads(path.read_bytes()).items())
+
+
+def write_json(path: Path, content: Any) -> None:
+    with replacing(path) as draft:
+        draft.write_text(json.dumps(content, indent=2) + "\n")

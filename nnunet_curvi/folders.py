@@ -1,0 +1,74 @@
+"""nnU-Net's three folders, found without its slow imports."""
+
+import os
+from pathlib import Path
+
+from pnp_postprocess.errors import InputError
+
+
+def root(variable: str) -> Path:
+    if not os.environ.get(variable):
+        raise InputError(
+            f"The variable {variable} is not set. Set it as for nnU-Net: export {variable}=FOLDER"
+        )
+    return Path(os.environ[variable])
+
+
+def _matches(variable: str, dataset: str) -> list[Path]:
+    prefix = f"Dataset{int(dataset):03}_" if dataset.isdecimal() else None
+    folders = sorted(root(variable).glob("Dataset*"))
+    return [
+        f
+        for f in folders
+        if f.is_dir() and (f.name.startswith(prefix) if prefix else f.name == dataset)
+    ]
+
+
+def dataset_folder(variable: str, dataset: str) -> Path:
+    """The folder of a dataset, given by number or by name, under one of nnU-Net's variables."""
+    found = _matches(variable, dataset)
+    if len(found) > 1:
+        raise InputError(
+            f"{' and '.join(map(str, found))} have the same number. Give -d the full name."
+        )
+    if not found:
+        earlier_step = {
+            "nnUNet_preprocessed": f"run nnUNetv2_plan_and_preprocess -d {dataset} first",
+            "nnUNet_results": "train with nnUNetv2_train first",
+        }.get(variable, "make the dataset first")
+        raise InputError(f"{root(variable)} has no dataset {dataset}. Check -d, or {earlier_step}.")
+    return found[0]
+
+
+def new_dataset_folder(number: int, name: str) -> Path:
+    if not name.replace("_", "").replace("-", "").isalnum():
+        raise InputError(f"A dataset's name takes letters, digits, - and _ only, not {name!r}.")
+    for variable in ("nnUNet_raw", "nnUNet_preprocessed", "nnUNet_results"):
+        if os.environ.get(variable) and (taken := _matches(variable, str(number))):
+            raise InputError(f"The number {number} is taken by {taken[0]}. Choose another with -d.")
+    return root("nnUNet_raw") / f"Dataset{number:03}_{name}"
+
+
+def model_folder(
+    dataset: str, trainer: str | None, plans: str | None, configuration: str | None
+) -> Path:
+    """A trained model's folder. What is None may be anything, if one model alone fits."""
+    results = dataset_folder("nnUNet_results", dataset)
+    trained = sorted(
+        folder for folder in results.glob("*__*__*") if (folder / "plans.json").exists()
+    )
+    wanted = (trainer, plans, configuration)
+    found = [
+        f
+        for f in trained
+        if all(w in (None, part) for w, part in zip(wanted, f.name.split("__", 2), strict=True))
+    ]
+    if len(found) != 1:
+        choices = "".join(
+            "\n  -tr {} -p {} -c {}".format(*f.name.split("__", 2)) for f in found or trained
+        )
+        problem = "several such models" if found else "no such model"
+        raise InputError(
+            f"{results} has {problem}. Name one of those trained:{choices or ' none yet'}"
+        )
+    return found[0]

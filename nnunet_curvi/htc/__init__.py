@@ -1,0 +1,1 @@
+"""The hierarchical topology constraint (HTC) loss."""

@@ -1,0 +1,146 @@
+"""Mask, centerline and connectivity terms in one loss."""
+
+from typing import Literal, get_args
+
+import torch
+from torch import Tensor, nn
+from torch.distributed.nn.functional import all_reduce
+from torch.nn import functional
+
+from nnunet_curvi.htc.connectivity import Pairs, connectivity_sums
+from nnunet_curvi.htc.morphology import soft_skeleton
+from nnunet_curvi.htc.targets import Target
+
+CenterlineForm = Literal["cldice", "skeleton_dice"]
+SKELETON_DEPTH = 6  # erosions, so the largest radius in voxels whose centre the skeleton reaches
+
+
+class HTCLoss(nn.Module):
+    """The hierarchical topology constraint, for pictures and volumes.
+
+    With `p` the probabilities, `y` the labels, `S` the labels' skeleton and `Ŝ` the prediction's:
+
+    - mask: 1 - Dice(p, y), plus cross-entropy;
+    - centerline: 1 - the harmonic mean of Σ Ŝpy / Σ Ŝp and Σ Sp / Σ S ("cldice"), or
+      1 - Dice(Ŝp, S) ("skeleton_dice", the paper's equation 7);
+    - connectivity: binary cross-entropy of a head that says whether each of the 8 or 26
+      neighbours has the voxel's label. It is left out when the head's logits are not passed.
+
+    Logits are `(batch, classes, ...)` with labels `(batch, 1, ...)`. With `regions`, or with a
+    single channel, logits and target have one channel per region.
+
+    >>> labels = torch.zeros(1, 1, 16, 16)
+    >>> labels[..., 7:10, :] = 1
+    >>> bool(HTCLoss()(40 * labels - 20, labels) < 0.01)
+    True
+
+    Args:
+        batch_dice: pool the sums over the batch, as opposed to averaging its cases.
+        ddp: pool them over the processes of the default group as well.
+    """
+
+    def __init__(
+        self,
+        *,
+        mask_weight: float = 1.0,
+        centerline_weight: float = 0.3,
+        connectivity_weight: float = 0.3,
+        centerline_form: CenterlineForm = "cldice",
+        connectivity_pairs: Pairs = "foreground",
+        regions: bool = False,
+        ignore_label: int | None = None,
+        batch_dice: bool = True,
+        ddp: bool = False,
+    ) -> None:
+        super().__init__()
+        for value, kind in ((centerline_form, CenterlineForm), (connectivity_pairs, Pairs)):
+            if value not in get_args(kind):
+                raise ValueError(f"expected one of {get_args(kind)}, not {value!r}")
+        self.weights = {
+            "mask": mask_weight,
+            "centerline": centerline_weight,
+            "connectivity": connectivity_weight,
+        }
+        self.centerline_form, self.connectivity_pairs = centerline_form, connectivity_pairs
+        self.regions, self.ignore_label = regions, ignore_label
+        self.batch_dice, self.ddp = batch_dice, ddp
+
+    def forward(self, logits: Tensor, target: Tensor, connectivity: Tensor | None = None) -> Tensor:
+        return self.total(self.terms(logits, target, connectivity))
+
+    def total(self, terms: dict[str, Tensor]) -> Tensor:
+        return torch.stack([self.weights[name] * value for name, value in terms.items()]).sum()
+
+    def terms(
+        self,
+        logits: Tensor,
+        target: Tensor,
+        connectivity: Tensor | None = None,
+        *,
+        skeleton: Tensor | None = None,
+        mask_term: Tensor | None = None,
+    ) -> dict[str, Tensor]:
+        """The unweighted terms. Pass the labels' skeleton or a mask term if you have your own."""
+        if target.ndim == logits.ndim - 1:
+            target = target[:, None]
+        if logits.shape[1] == 1 and not self.regions and self.ignore_label is not None:
+            target = torch.cat([target, target == self.ignore_label], dim=1)
+        truth = Target(
+            target, regions=self.regions or logits.shape[1] == 1, ignore_label=self.ignore_label
+        )
+        probabilities = truth.probabilities(logits)
+        terms = {
+            "mask": self._mask(logits, probabilities, truth) if mask_term is None else mask_term
+        }
+        if self.weights["centerline"]:
+            skeleton = truth.skeleton() if skeleton is None else skeleton
+            terms["centerline"] = self._centerline(probabilities, truth, skeleton.float())
+        if connectivity is not None:
+            sums = connectivity_sums(connectivity, truth, self.connectivity_pairs)
+            total, count = all_reduce(sums) if self.ddp else sums
+            terms["connectivity"] = total / count.clamp_min(1)
+        return terms
+
+    def _pooled(self, *sums: Tensor) -> Tensor:
+        stacked = torch.stack(sums)
+        if not self.batch_dice:
+            return stacked
+        return all_reduce(stacked.sum(1)) if self.ddp else stacked.sum(1)
+
+    def _mask(self, logits: Tensor, probabilities: Tensor, truth: Target) -> Tensor:
+        valid, channels = truth.valid.float(), logits.shape[1]
+        overlap, predicted, true = self._pooled(
+            truth.sum_within_classes(truth.of_true_class(probabilities), channels),
+            truth.foreground((probabilities * valid).flatten(2).sum(2)),
+            truth.sum_within_classes(valid, channels),
+        )
+        if truth.regions:
+            entropy = functional.binary_cross_entropy_with_logits(
+                logits.float(), truth.labels.float(), reduction="none"
+            ).mean(1)
+        else:
+            entropy = functional.cross_entropy(
+                logits.float(), truth.labels[:, 0].long(), reduction="none"
+            )
+        dice = (2 * overlap + 1) / (predicted + true + 1)
+        return 1 - dice.mean() + (entropy * valid[:, 0]).sum() / valid.sum().clamp_min(1)
+
+    def _centerline(self, probabilities: Tensor, truth: Target, true_line: Tensor) -> Tensor:
+        # Classes exclude each other, so one skeleton of all the foreground serves them all.
+        structure = probabilities if truth.regions else 1 - probabilities[:, :1]
+        line = soft_skeleton(structure, SKELETON_DEPTH) * truth.valid
+        right, channels = truth.of_true_class(probabilities), probabilities.shape[1]
+        predicted = truth.foreground((probabilities * line).flatten(2).sum(2))
+        true = truth.sum_within_classes(true_line, channels)
+        if self.centerline_form == "skeleton_dice":
+            overlap = truth.sum_within_classes(right * line * true_line, channels)
+            overlap, predicted, true = self._pooled(overlap, predicted, true)
+            return 1 - ((2 * overlap + 1) / (predicted + true + 1)).mean()
+        inside, predicted, covered, true = self._pooled(
+            truth.sum_within_classes(right * line, channels),
+            predicted,
+            truth.sum_within_classes(right * true_line, channels),
+            true,
+        )
+        precision, recall = (inside + 1) / (predicted + 1), (covered + 1) / (true + 1)
+        return 1 - (2 * precision * recall / (precision + recall)).mean()

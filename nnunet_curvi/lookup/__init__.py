@@ -1,0 +1,1 @@
+"""The folder that `nnunet_curvi.pth` adds to `nnUNet_extTrainer`."""

@@ -1,0 +1,1 @@
+"""Shape self-learning (SSL) strip convolutions."""

@@ -1,0 +1,260 @@
+"""The forward and backward pass over all blocks. Each thread takes a run of output voxels."""
+
+from typing import Any
+
+import numpy as np
+from numba import prange
+
+from nnunet_curvi.ssl.cpu.products import combine_rows, dot_rows, inner
+from nnunet_curvi.ssl.cpu.taps import (
+    BLOCK,
+    Block,
+    new_block,
+    place_block,
+    place_stencil,
+    place_strip,
+    sample,
+    scatter,
+    shifts_backward,
+)
+from pnp_postprocess.compiled import kernel
+
+# Floats sampled per voxel before they are multiplied, so that they stay in the first cache.
+FORWARD_SPAN = 1024
+BACKWARD_SPAN = 128
+
+
+@kernel()
+def _aligned(rows: int, width: int) -> np.ndarray:
+    memory = np.zeros(rows * width + 16, np.float32)
+    skip = (-np.int64(memory.ctypes.data) % 64) // 4
+    return memory[skip : skip + rows * width].reshape(rows, width)
+
+
+@inner
+def _respond(
+    out: np.ndarray,
+    samples: np.ndarray,
+    table: np.ndarray,
+    block: Block,
+    count: int,
+    free: int,
+    weight: np.ndarray,
+    first: int,
+    every: int,
+) -> None:
+    """`out[q] =` the response of channel `first + q·every` at the taps placed in the block."""
+    outputs, taps, channels = weight.shape
+    together, size = samples.shape[1] // channels, taps * channels
+    mine = (outputs - first + every - 1) // every
+    out[:] = 0
+    for tap in range(0, taps, together):
+        end = min(tap + together, taps)
+        for p in range(0, count, 4):
+            sample(samples, table, block, free, (tap, end), (p, p + 4))
+            dot_rows(
+                out,
+                p,
+                weight,
+                first * size + tap * channels,
+                every * size,
+                mine,
+                samples,
+                (end - tap) * channels,
+            )
+
+
+@inner
+def _respond_backward(
+    d_out: np.ndarray,
+    samples: np.ndarray,
+    table: np.ndarray,
+    block: Block,
+    count: int,
+    free: int,
+    weight: np.ndarray,
+    first: int,
+    every: int,
+    d_weight: np.ndarray,
+    window: np.ndarray,
+    start: int,
+) -> None:
+    outputs, taps, channels = weight.shape
+    together, size = max(BACKWARD_SPAN // channels, 1), taps * channels
+    mine = (outputs - first + every - 1) // every
+    rows = (samples, 0, samples.shape[1])
+    for tap in range(0, taps, together):
+        end = min(tap + together, taps)
+        at, span = first * size + tap * channels, (end - tap) * channels
+        sample(samples, table, block, free, (tap, end), (0, count))
+        combine_rows((d_weight, at, every * size), rows, (d_out, BLOCK, 1), mine, count, span, True)
+        combine_rows(rows, (weight, at, every * size), (d_out, 1, BLOCK), count, mine, span, False)
+        scatter(window, start, samples, table, block, free, (tap, end), count)
+
+
+@kernel()
+def _workspace(weights: Any, strips: int) -> tuple[Block, np.ndarray, np.ndarray, np.ndarray]:
+    taps, code = weights[0], weights[1]
+    return (
+        new_block(max(taps.shape[1], code.shape[1])),
+        _aligned(4, max(FORWARD_SPAN, taps.shape[2]) + 16),
+        _aligned(len(code) + 3, BLOCK),
+        _aligned(len(taps) // strips + 4, BLOCK),
+    )
+
+
+@kernel()
+def _forward_run(
+    out: np.ndarray,
+    table: np.ndarray,
+    weights: Any,
+    geometry: Any,
+    grid: np.ndarray,
+    begin: int,
+    end: int,
+) -> None:
+    taps, code_weight, step, step_bias = weights
+    along, across, stencil = geometry
+    strips, outside, plane = len(along), len(table) - 1, grid[2].prod()
+    block, samples, code, response = _workspace(weights, strips)
+    for first in range(begin, end, BLOCK):
+        count = min(BLOCK, end - first)
+        place_block(block, first, end - 1, grid, len(taps))
+        place_stencil(block, stencil, grid, outside)
+        _respond(
+            code, samples, table, block, count, np.int64(0), code_weight, np.int64(0), np.int64(1)
+        )
+        for s in range(min(strips, len(taps))):
+            place_strip(block, code, step[s], step_bias[s], along[s], across[s], grid, outside)
+            _respond(response, samples, table, block, count, across.shape[1], taps, s, strips)
+            for q, channel in enumerate(range(s, len(taps), strips)):
+                for p in range(count):
+                    out[np.uint64(block.planes[p] + channel * plane)] = response[q, p]
+
+
+@kernel()
+def _backward_run(
+    upstream: np.ndarray,
+    table: np.ndarray,
+    weights: Any,
+    geometry: Any,
+    grid: np.ndarray,
+    begin: int,
+    end: int,
+    d_weights: Any,
+    window: np.ndarray,
+    start: int,
+) -> None:
+    taps, code_weight, step, step_bias = weights
+    d_taps, d_code_weight, d_step, d_step_bias = d_weights
+    along, across, stencil = geometry
+    strips, outside, plane = len(along), len(table) - 1, grid[2].prod()
+    block, few_samples, code, d_response = _workspace(weights, strips)
+    samples = _aligned(BLOCK, max(BACKWARD_SPAN, table.shape[1]) + 16)
+    d_code = np.zeros_like(code)
+    zero, one = np.int64(0), np.int64(1)  # literals would compile each callee twice
+    window.fill(0)
+    d_taps.fill(0)
+    for first in range(begin, end, BLOCK):
+        count = min(BLOCK, end - first)
+        place_block(block, first, end - 1, grid, len(taps))
+        place_stencil(block, stencil, grid, outside)
+        _respond(code, few_samples, table, block, count, zero, code_weight, zero, one)
+        d_code.fill(0)
+        for s in range(min(strips, len(taps))):
+            for q, channel in enumerate(range(s, len(taps), strips)):
+                for p in range(count):
+                    d_response[q, p] = upstream[np.uint64(block.planes[p] + channel * plane)]
+            place_strip(block, code, step[s], step_bias[s], along[s], across[s], grid, outside)
+            _respond_backward(
+                d_response.reshape(-1),
+                samples,
+                table,
+                block,
+                count,
+                across.shape[1],
+                taps,
+                s,
+                strips,
+                d_taps,
+                window,
+                start,
+            )
+            shifts_backward(block, count, code, step[s], d_code, d_step[s], d_step_bias[s])
+        place_stencil(block, stencil, grid, outside)
+        _respond_backward(
+            d_code.reshape(-1),
+            samples,
+            table,
+            block,
+            count,
+            zero,
+            code_weight,
+            zero,
+            one,
+            d_code_weight,
+            window,
+            start,
+        )
+
+
+@kernel(parallel=True)
+def forward(
+    out: np.ndarray,
+    table: np.ndarray,
+    taps: np.ndarray,
+    code: np.ndarray,
+    step: np.ndarray,
+    step_bias: np.ndarray,
+    along: np.ndarray,
+    across: np.ndarray,
+    stencil: np.ndarray,
+    grid: np.ndarray,
+    runs: np.ndarray,
+) -> None:
+    for i in prange(len(runs) - 1):
+        _forward_run(
+            out,
+            table,
+            (taps, code, step, step_bias),
+            (along, across, stencil),
+            grid,
+            runs[i],
+            runs[i + 1],
+        )
+
+
+@kernel(parallel=True)
+def backward(
+    upstream: np.ndarray,
+    table: np.ndarray,
+    taps: np.ndarray,
+    code: np.ndarray,
+    step: np.ndarray,
+    step_bias: np.ndarray,
+    along: np.ndarray,
+    across: np.ndarray,
+    stencil: np.ndarray,
+    grid: np.ndarray,
+    runs: np.ndarray,
+    d_taps: np.ndarray,
+    d_code: np.ndarray,
+    d_step: np.ndarray,
+    d_step_bias: np.ndarray,
+    windows: np.ndarray,
+    starts: np.ndarray,
+) -> None:
+    """Each run has gradients and a window of table rows to itself, so no two threads collide."""
+    for i in prange(len(runs) - 1):
+        _backward_run(
+            upstream,
+            table,
+            (taps, code, step, step_bias),
+            (along, across, stencil),
+            grid,
+            runs[i],
+            runs[i + 1],
+            (d_taps[i], d_code[i], d_step[i], d_step_bias[i]),
+            windows[i],
+            starts[i],
+        )

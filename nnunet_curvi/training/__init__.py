@@ -1,0 +1,1 @@
+"""The parts from which `nnunet_curvi.trainers` assembles its trainers."""

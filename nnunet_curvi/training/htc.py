@@ -1,0 +1,100 @@
+"""The HTC loss inside nnU-Net's training loop."""
+
+import inspect
+from typing import Any
+
+import numpy as np
+from batchgeneratorsv2.transforms.base.basic_transform import SegOnlyTransform
+from batchgeneratorsv2.transforms.utils.compose import ComposeTransforms
+from torch import Tensor, nn
+
+from nnunet_curvi.htc.loss import HTCLoss
+from nnunet_curvi.htc.targets import Target
+from nnunet_curvi.training.base import CurviTrainer
+
+
+def _as_list(value: Tensor | list[Tensor]) -> list[Tensor]:
+    return [value] if isinstance(value, Tensor) else list(value)
+
+
+class AppendSkeleton(SegOnlyTransform):
+    """Add the augmented labels' skeleton to the list of targets, in the loader's workers."""
+
+    def __init__(self, *, regions: bool, ignore_label: int | None) -> None:
+        super().__init__()
+        self.regions, self.ignore_label = regions, ignore_label
+
+    def _apply_to_segmentation(self, segmentation: Any, **_: Any) -> list[Tensor]:
+        targets = _as_list(segmentation)
+        finest = Target(targets[0][None], regions=self.regions, ignore_label=self.ignore_label)
+        return [*targets, finest.skeleton()[0]]
+
+
+class SupervisedHTC(nn.Module):
+    """`HTCLoss` on nnU-Net's lists of outputs and targets, with nnU-Net's loss as the mask term."""
+
+    def __init__(self, stock: nn.Module, htc: HTCLoss, segmentation_heads: int) -> None:
+        super().__init__()
+        self.stock, self.htc, self.heads = stock, htc, segmentation_heads
+        self.latest: dict[str, Tensor] = {}
+
+    def forward(self, output: Tensor | list[Tensor], target: Tensor | list[Tensor]) -> Tensor:
+        outputs, targets = _as_list(output), _as_list(target)
+        skeleton = targets.pop() if len(targets) > len(outputs) else None
+        outputs[0], connectivity = outputs[0].split(
+            [self.heads, outputs[0].shape[1] - self.heads], 1
+        )
+        mask_term = (
+            self.stock(outputs[0], targets[0])
+            if isinstance(output, Tensor)
+            else self.stock(outputs, targets)
+        )
+        terms = self.htc.terms(
+            outputs[0],
+            targets[0],
+            connectivity if connectivity.numel() else None,
+            skeleton=skeleton,
+            mask_term=mask_term,
+        )
+        self.latest = {name: value.detach() for name, value in terms.items()}
+        return self.htc.total(terms)
+
+
+class HTCTraining(CurviTrainer):
+    def _build_loss(self) -> nn.Module:
+        htc = HTCLoss(
+            **self.options.model_dump(include=set(inspect.signature(HTCLoss).parameters)),
+            regions=self.label_manager.has_regions,
+            ignore_label=self.label_manager.ignore_label,
+            batch_dice=self.configuration_manager.batch_dice,
+            ddp=self.is_ddp,
+        )
+        self.htc_loss = SupervisedHTC(
+            super()._build_loss(), htc, self.label_manager.num_segmentation_heads
+        )
+        return self.htc_loss
+
+    @staticmethod
+    def get_training_transforms(*args: Any, **kwargs: Any) -> ComposeTransforms:
+        stock = CurviTrainer.get_training_transforms
+        given = inspect.signature(stock).bind(*args, **kwargs).arguments
+        skeleton = AppendSkeleton(
+            regions=given.get("regions") is not None, ignore_label=given.get("ignore_label")
+        )
+        return ComposeTransforms([*stock(*args, **kwargs).transforms, skeleton])
+
+    def train_step(self, batch: dict) -> dict:
+        result = super().train_step(batch)
+        return result | {
+            f"{name}_loss": value.item() for name, value in self.htc_loss.latest.items()
+        }
+
+    def on_train_epoch_end(self, train_outputs: list[dict]) -> None:
+        super().on_train_epoch_end(train_outputs)
+        for name in self.htc_loss.latest:
+            key = f"{name}_loss"
+            mean = float(np.mean([output[key] for output in train_outputs]))
+            self.print_to_log_file(key, round(mean, 4))
+            history = self.logger.local_logger.my_fantastic_logging
+            history.setdefault(key, [np.nan] * self.current_epoch)
+            self.logger.log(key, mean, self.current_epoch)

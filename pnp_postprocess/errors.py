@@ -1,0 +1,2 @@
+class InputError(ValueError):
+    """Something that the user can mend. The message says what is wrong and how to mend it."""

@@ -1,0 +1,95 @@
+"""The reconnector's architecture: a small residual U-Net for pictures or volumes."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import nn
+from torch.nn.utils.fusion import fuse_conv_bn_eval
+
+# Per level. Volumes get one level less, which keeps the margin around their tiles small.
+FEATURES = {2: (16, 32, 48, 64), 3: (16, 32, 64)}
+
+
+def _normalized(ndim: int, inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Sequential:
+    conv, norm = (nn.Conv2d, nn.BatchNorm2d) if ndim == 2 else (nn.Conv3d, nn.BatchNorm3d)
+    return nn.Sequential(
+        conv(inputs, outputs, size, stride, (size - 1) // 2, bias=False), norm(outputs)
+    )
+
+
+class _Residual(nn.Module):
+    def __init__(self, ndim: int, features: int) -> None:
+        super().__init__()
+        self.first = _normalized(ndim, features, features, 3)
+        self.second = _normalized(ndim, features, features, 3)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return self.second(self.first(x).relu_()).add_(x).relu_()
+
+
+class ReconnectorNet(nn.Module):
+    """Maps `(batch, 1, ...)` evidence in [0, 1] to the logit of the whole structure.
+
+    Most of the arithmetic sits below full resolution, where it is cheap. Batch normalization
+    makes the output at a voxel depend on its surroundings alone, so tiles join exactly.
+    """
+
+    def __init__(self, ndim: int, features: Sequence[int]) -> None:
+        super().__init__()
+        self.ndim, self.features = ndim, tuple(features)
+        conv, upward = (
+            (nn.Conv2d, nn.ConvTranspose2d) if ndim == 2 else (nn.Conv3d, nn.ConvTranspose3d)
+        )
+        levels = list(zip(features, features[1:], strict=False))
+        self.stem = _normalized(ndim, 2, features[0], 3)
+        self.down = nn.ModuleList(
+            nn.Sequential(
+                _normalized(ndim, fine, coarse, 2, 2), nn.ReLU(True), _Residual(ndim, coarse)
+            )
+            for fine, coarse in levels
+        )
+        self.bottom = _Residual(ndim, features[-1])
+        self.up = nn.ModuleList(upward(coarse, fine, 2, 2) for fine, coarse in levels)
+        self.merge = nn.ModuleList(_normalized(ndim, fine, fine, 3) for fine, _ in levels)
+        self.head = conv(features[0], 1, 1)
+        nn.init.constant_(self.head.bias, -3.0)  # type: ignore[arg-type]
+
+    @property
+    def stride(self) -> int:
+        """Shifting the input by a multiple of this shifts the output and changes nothing else."""
+        return 2 ** len(self.down)
+
+    @property
+    def reach(self) -> int:
+        """How far a stride-aligned block of the output looks beyond itself, in voxels."""
+        reach = 1
+        for level in range(1, len(self.down) + 1):  # the decoder, read backwards
+            reach = -(-reach // 2) + (1 if level < len(self.down) else 2)
+        for _ in self.down:
+            reach = 2 * (reach + 2)
+        return reach + 1
+
+    def forward(self, evidence: torch.Tensor) -> torch.Tensor:
+        sizes = evidence.shape[2:]
+        x = nn.functional.pad(
+            evidence, [p for size in sizes[::-1] for p in (0, -size % self.stride)]
+        )
+        # The square root lifts faint ridges, which are the evidence for a bridge.
+        x = torch.stack([x[:, 0], x[:, 0].clamp_min(0).sqrt()], dim=-1).movedim(-1, 1)
+        skips = [self.stem(x).relu_()]
+        for down in self.down:
+            skips.append(down(skips[-1]))
+        x = self.bottom(skips.pop())
+        for up, merge in zip(self.up[::-1], self.merge[::-1], strict=True):
+            x = merge(up(x).add_(skips.pop()).relu_()).relu_()
+        return self.head(x)[(..., *map(slice, sizes))]
+
+    def fold_normalization(self) -> "ReconnectorNet":
+        """Fold each batch normalization into its convolution, in place, for inference."""
+        for block in list(self.eval().modules()):
+            if isinstance(block, nn.Sequential) and isinstance(
+                block[-1], nn.modules.batchnorm._BatchNorm
+            ):
+                block[0] = fuse_conv_bn_eval(block[0], block[1])  # type: ignore[type-var]
+                del block[1]
+        return self

@@ -1,0 +1,95 @@
+"""Centerlines by thinning, which keeps every piece and every loop of every label."""
+
+import numpy as np
+
+from pnp_postprocess.compiled import kernel
+from pnp_postprocess.grid import flat_offsets
+
+# A 3x3x3 neighbourhood is 27 bits: bit 9z + 3y + x.
+_Z, _Y, _X = np.indices((3, 3, 3))
+_DISTANCE = abs(_Z - 1) + abs(_Y - 1) + abs(_X - 1)
+
+
+def _bits(where: np.ndarray) -> int:
+    return int((1 << np.flatnonzero(where)).sum())
+
+
+NOT_LEFT, NOT_RIGHT = _bits(_X > 0), _bits(_X < 2)
+NOT_TOP, NOT_BOTTOM = _bits(_Y > 0), _bits(_Y < 2)
+FACES, FACES_AND_EDGES = _bits(_DISTANCE == 1), _bits((_DISTANCE == 1) | (_DISTANCE == 2))
+
+
+@kernel()
+def _along_x(bits: int) -> int:
+    return bits | (bits & NOT_RIGHT) << 1 | (bits & NOT_LEFT) >> 1
+
+
+@kernel()
+def _along_y(bits: int) -> int:
+    return bits | (bits & NOT_BOTTOM) << 3 | (bits & NOT_TOP) >> 3
+
+
+@kernel()
+def _flood(seeds: int, within: int, diagonally: bool) -> int:
+    """All of `within` that is connected to the lowest bit of `seeds`."""
+    reached, previous = seeds & -seeds, 0
+    while reached != previous:
+        previous = reached
+        if diagonally:
+            flat = _along_y(_along_x(reached))
+            reached = (flat | flat << 9 | flat >> 9) & within
+        else:
+            reached = (_along_x(reached) | _along_y(reached) | reached << 9 | reached >> 9) & within
+    return reached
+
+
+@kernel()
+def _is_removable(labels: np.ndarray, at: int, offsets: np.ndarray, bits: np.ndarray) -> bool:
+    """Whether the voxel is not the tip of a line, and its removal changes no topology."""
+    same = 0
+    for k in range(len(offsets)):
+        same |= bits[k] * (labels[at + offsets[k]] == labels[at])
+    if same & (same - 1) == 0 or _flood(same, same, True) != same:
+        return False
+    open_faces = ~same & FACES
+    return open_faces != 0 and open_faces & ~_flood(open_faces, ~same & FACES_AND_EDGES, False) == 0
+
+
+@kernel()
+def _thin(
+    labels: np.ndarray, voxels: np.ndarray, offsets: np.ndarray, bits: np.ndarray, faces: np.ndarray
+) -> None:
+    outermost = np.empty_like(voxels)
+    while True:
+        for face in faces:
+            count = 0
+            for at in voxels:
+                # Something must lie behind it, or a thin sheet would unravel from its edge.
+                exposed = labels[at + face] != labels[at] and labels[at - face] == labels[at]
+                if exposed and labels[at] and _is_removable(labels, at, offsets, bits):
+                    outermost[count] = at
+                    count += 1
+            for at in outermost[:count]:
+                if _is_removable(labels, at, offsets, bits):
+                    labels[at] = 0
+        left = voxels[labels[voxels] != 0]
+        if len(left) == len(voxels):
+            return
+        voxels = left
+
+
+def skeletonize(labels: np.ndarray) -> np.ndarray:
+    """The centerline of a 2D or 3D mask, or of each non-zero label, as one boolean array.
+
+    >>> int(skeletonize(np.ones((4, 4, 40), bool)).sum()) > 30
+    True
+    """
+    padded = np.ascontiguousarray(
+        np.pad(labels.view(np.uint8) if labels.dtype == bool else labels, 1)
+    )
+    offsets = flat_offsets(padded.shape)
+    places = np.flatnonzero((_DISTANCE > 0) & ((_Z == 1) | (labels.ndim == 3)))
+    faces = offsets[_DISTANCE.ravel()[places] == 1]
+    opposite_pairs = np.stack([faces, faces[::-1]], axis=1)[: labels.ndim].ravel()
+    _thin(padded.reshape(-1), np.flatnonzero(padded), offsets, 1 << places, opposite_pairs)
+    return padded[(slice(1, -1),) * labels.ndim] != 0

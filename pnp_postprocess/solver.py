@@ -1,0 +1,150 @@
+"""The forward-backward primal-dual (FBPD) solver, with a prior that plugs in."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numba import prange
+
+from pnp_postprocess.compiled import kernel, match_torch_threads
+from pnp_postprocess.grid import as_triple, as_volume
+
+Prior = Callable[[np.ndarray], np.ndarray]
+ZERO, ONE = np.float32(0), np.float32(1)
+
+
+@dataclass(frozen=True)
+class DataTerm:
+    """h(u) = ⟨u, cost⟩ + curvature/2 · ‖u‖²."""
+
+    cost: np.ndarray
+    curvature: float = 0.0
+
+    @staticmethod
+    def two_phase(image: np.ndarray, *, foreground: float, background: float) -> "DataTerm":
+        """Chan, Esedoglu and Nikolova's term: each voxel prefers the nearer constant."""
+        return DataTerm((foreground - image) ** 2 - (background - image) ** 2)
+
+    @staticmethod
+    def near(evidence: np.ndarray) -> "DataTerm":
+        """½‖u - evidence‖². Unlike a linear term, it keeps faint evidence faint and not zero."""
+        return DataTerm(-evidence, 1.0)
+
+
+class Solver:
+    """Minimizes h(u) + λ·TV(u) over u in [0, 1], by the steps
+
+        p  = clip(u - τ(∇h(u) + ∇ᵀv), 0, 1)
+        u' = prior(p), or p itself without a prior
+        v' = v + σ∇(2u' - u), projected per voxel onto the ball of radius λ
+
+    ∇ takes forward differences over the spacing, in units of the finest voxel edge. Without a
+    prior the steps converge if 1/τ - σ‖∇‖² ≥ curvature/2, and σ is chosen to keep that true.
+
+    >>> solver = Solver(DataTerm.near(np.full((4, 4), 0.25)), start=np.zeros((4, 4)), smoothing=1)
+    >>> round(float(solver.run(100)[0, 0]), 3)
+    0.25
+    """
+
+    def __init__(
+        self,
+        data: DataTerm,
+        *,
+        start: np.ndarray,
+        smoothing: float,
+        step: float = 0.5,
+        spacing: Sequence[float] | np.ndarray | None = None,
+    ) -> None:
+        if step <= 0 or step * data.curvature >= 2:
+            raise ValueError(f"the step must lie between 0 and 2 / curvature, not {step}")
+        edges = np.ones(start.ndim) if spacing is None else np.asarray(spacing, float)
+        self.inverse_spacing = as_triple(edges.min() / edges, 0.0).astype(np.float32)
+        self.cost = as_volume(np.ascontiguousarray(data.cost, np.float32))
+        self.curvature, self.smoothing, self.tau = np.float32([data.curvature, smoothing, step])
+        self.sigma = np.float32(
+            (1 / step - data.curvature / 2) / (4 * (self.inverse_spacing**2).sum())
+        )
+        self.u = np.array(start, np.float32, order="C")
+        self.v = np.zeros((3, *self.cost.shape), np.float32)
+
+    def run(self, iterations: int, prior: Prior | None = None) -> np.ndarray:
+        """Take some more steps, and return u."""
+        match_torch_threads()
+        spare = np.empty_like(self.u)
+        for _ in range(iterations):
+            u = as_volume(self.u)
+            _primal_step(
+                as_volume(spare),
+                u,
+                self.v,
+                self.cost,
+                self.curvature,
+                self.tau,
+                self.inverse_spacing,
+            )
+            if prior is not None:
+                spare[...] = prior(spare)
+            _dual_step(
+                self.v, as_volume(spare), u, self.sigma, self.smoothing, self.inverse_spacing
+            )
+            self.u, spare = spare, self.u
+        return self.u.copy()
+
+
+@kernel(parallel=True, fastmath=True)
+def _primal_step(
+    p: np.ndarray,
+    u: np.ndarray,
+    v: np.ndarray,
+    cost: np.ndarray,
+    curvature: float,
+    tau: float,
+    scale: np.ndarray,
+) -> None:
+    depth, height, width = u.shape
+    for line in prange(depth * height):
+        z, y = np.int64(line) // height, np.int64(line) % height
+        sz, sy, sx = scale[0], scale[1], scale[2]
+        behind, above = sz if z else ZERO, sy if y else ZERO
+        vz, vy, vx = v[0, z, y], v[1, z, y], v[2, z, y]
+        vz_behind, vy_above = v[0, max(z - 1, 0), y], v[1, z, max(y - 1, 0)]
+        out, now, c = p[z, y], u[z, y], cost[z, y]
+        for x in range(width):
+            out[x] = c[x] + curvature * now[x] + above * vy_above[x] - sy * vy[x] - sx * vx[x]
+        if depth > 1:
+            for x in range(width):
+                out[x] += behind * vz_behind[x] - sz * vz[x]
+        for x in range(width - 1):
+            out[x + 1] += sx * vx[x]
+        for x in range(width):
+            out[x] = min(max(now[x] - tau * out[x], ZERO), ONE)
+
+
+@kernel(parallel=True, fastmath=True)
+def _dual_step(
+    v: np.ndarray, new: np.ndarray, old: np.ndarray, sigma: float, radius: float, scale: np.ndarray
+) -> None:
+    depth, height, width = new.shape
+    two, tiny = np.float32(2), np.float32(1e-30)
+    for line in prange(depth * height):
+        z, y = np.int64(line) // height, np.int64(line) % height
+        ahead, below = min(z + 1, depth - 1), min(y + 1, height - 1)
+        sz, sy, sx = sigma * scale[0], sigma * scale[1], sigma * scale[2]
+        vz, vy, vx = v[0, z, y], v[1, z, y], v[2, z, y]
+        a, b = new[z, y], old[z, y]
+        for x in range(width - 1):
+            vx[x] += sx * (two * (a[x + 1] - a[x]) - (b[x + 1] - b[x]))
+        a_next, b_next = new[z, below], old[z, below]
+        for x in range(width):
+            vy[x] += sy * (two * (a_next[x] - a[x]) - (b_next[x] - b[x]))
+        if depth > 1:
+            a_next, b_next = new[ahead, y], old[ahead, y]
+            for x in range(width):
+                vz[x] += sz * (two * (a_next[x] - a[x]) - (b_next[x] - b[x]))
+        for x in range(width):
+            shrink = min(
+                radius / np.sqrt(vz[x] * vz[x] + vy[x] * vy[x] + vx[x] * vx[x] + tiny), ONE
+            )
+            vz[x] *= shrink
+            vy[x] *= shrink
+            vx[x] *= shrink
