@@ -1,8 +1,18 @@
 """The `curvi` command. Each subcommand imports what it needs when it runs, so `--help` is quick."""
 
+import sys
+
 import typer
 
+from nnunet_curvi.commands.demo import demo
+from nnunet_curvi.commands.determine import determine
+from nnunet_curvi.commands.evaluate import evaluate
 from nnunet_curvi.commands.export_reconnector import export_reconnector
+from nnunet_curvi.commands.import_dataset import import_dataset
+from nnunet_curvi.commands.plan import plan
+from nnunet_curvi.commands.predict import predict
+from nnunet_curvi.commands.refine import refine
+from nnunet_curvi.commands.segment import segment
 from nnunet_curvi.commands.synth import synth
 from nnunet_curvi.console import err
 from pnp_postprocess.errors import InputError
@@ -15,13 +25,24 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (synth, export_reconnector):
+app.command()(demo)
+app.command("import")(import_dataset)
+for command in (plan, predict, refine, determine, evaluate, segment, synth, export_reconnector):
     app.command()(command)
 
 
-def main() -> None:
+def _repeat_fold_flag(words: list[str]) -> list[str]:
+    """nnU-Net's users write `-f 0 1 2`, where Typer wants `-f 0 -f 1 -f 2`."""
+    spelled: list[str] = []
+    for word in words:
+        another_fold = spelled[-2:-1] == ["-f"] and not word.startswith("-")
+        spelled += ["-f", word] if another_fold else [word]
+    return spelled
+
+
+def main(arguments: list[str] | None = None) -> None:
     try:
-        app()
-    except InputError as error:
+        app(_repeat_fold_flag(sys.argv[1:] if arguments is None else arguments), prog_name="curvi")
+    except (InputError, OSError) as error:
         err.print(f"Error: {error}", style="red")
         raise SystemExit(1) from None

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
-import SimpleITK as sitk
 
+from nnunet_curvi.files.conversion import write_nifti
 from nnunet_curvi.files.safely import replacing, write_json
 
 
@@ -21,17 +21,10 @@ def write_dataset(
     """Write `(image, label map)` arrays with unit spacing. The first cases validate fold 0."""
     names = []
     with replacing(folder) as draft:
-        for part in ("imagesTr", "labelsTr"):
-            (draft / part).mkdir(parents=True)
         for number, (image, label_map) in enumerate(cases):
             names.append(name := f"case{number:05}")
-            sitk.WriteImage(
-                sitk.GetImageFromArray(image), draft / "imagesTr" / f"{name}_0000.nii.gz"
-            )
-            sitk.WriteImage(
-                sitk.GetImageFromArray(label_map.astype(np.uint8)),
-                draft / "labelsTr" / f"{name}.nii.gz",
-            )
+            write_nifti(image, draft / "imagesTr" / f"{name}_0000.nii.gz")
+            write_nifti(label_map, draft / "labelsTr" / f"{name}.nii.gz")
         write_json(
             draft / "dataset.json",
             {

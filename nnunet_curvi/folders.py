@@ -72,3 +72,17 @@ def model_folder(
             f"{results} has {problem}. Name one of those trained:{choices or ' none yet'}"
         )
     return found[0]
+
+
+def chosen_folds(model: Path, wanted: list[str] | None, needed: str) -> list[str]:
+    """The folds that were asked for, or all that hold `needed`: numbered ones, failing those `all`."""
+    done = sorted(
+        f.parent.name.removeprefix("fold_") for f in model.glob("fold_*/*") if f.name == needed
+    )
+    folds = wanted or [fold for fold in done if fold != "all"] or done
+    for fold in folds or ["0"]:
+        if fold not in done:
+            raise InputError(
+                f"{model / f'fold_{fold}' / needed} does not exist. Finish that training, or name other folds with -f."
+            )
+    return folds

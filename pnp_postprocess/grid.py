@@ -37,3 +37,19 @@ def bounding_box(
         filled = np.flatnonzero(mask.any(axis=tuple(a for a in range(mask.ndim) if a != axis)))
         box.append(slice(max(filled[0] - extra, 0), min(filled[-1] + 1 + extra, mask.shape[axis])))
     return tuple(box)
+
+
+def distinct_values(array: np.ndarray) -> np.ndarray:
+    """The sorted non-zero values. Faster than `np.unique` where most of the array is zero."""
+    return np.unique(array[array != 0])
+
+
+def widen(mask: np.ndarray) -> np.ndarray:
+    """The mask and all its neighbours."""
+    for axis in range(mask.ndim):
+        source = mask.swapaxes(0, axis)
+        wider = source.copy(order="K")
+        wider[1:] |= source[:-1]
+        wider[:-1] |= source[1:]
+        mask = wider.swapaxes(0, axis)
+    return mask

@@ -6,7 +6,7 @@ from typer import Option
 from nnunet_curvi.commands.flags import Configuration, Dataset, Plans
 from nnunet_curvi.console import out
 from nnunet_curvi.files.safely import reading, replacing
-from nnunet_curvi.folders import model_folder
+from nnunet_curvi.folders import chosen_folds, model_folder
 from pnp_postprocess.errors import InputError
 
 
@@ -16,18 +16,17 @@ def export_reconnector(
     configuration: Configuration = None,
     plans: Plans = None,
     trainer: Annotated[str, Option("-tr")] = "ReconnectorTrainer",
-    fold: Annotated[str, Option("-f")] = "0",
+    fold: Annotated[str | None, Option("-f", help="Default: the first one trained.")] = None,
     checkpoint: Annotated[str, Option("-chk")] = "checkpoint_final.pth",
 ) -> None:
     """Turn a reconnector that nnU-Net trained into one file, for --reconnector.
 
     Example: curvi export-reconnector -d 900 -o reconnector.safetensors
     """
-    source = model_folder(dataset, trainer, plans, configuration) / f"fold_{fold}" / checkpoint
-    if not source.is_file():
-        raise InputError(
-            f"{source} does not exist. Finish the training, or name another fold (-f) or checkpoint (-chk)."
-        )
+    model = model_folder(dataset, trainer, plans, configuration)
+    source = (
+        model / f"fold_{chosen_folds(model, [fold] if fold else None, checkpoint)[0]}" / checkpoint
+    )
     if output.suffix != ".safetensors":
         raise InputError(f"{output} must end in .safetensors.")
 

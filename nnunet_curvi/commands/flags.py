@@ -1,7 +1,7 @@
 """Flags that several commands share, spelled as nnU-Net's."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Option
 
@@ -11,4 +11,36 @@ Plans = Annotated[str | None, Option("-p", help="Needed if several were trained.
 Trainer = Annotated[str | None, Option("-tr", help="Needed if several were trained.")]
 Output = Annotated[Path, Option("-o", help="The folder for the results.")]
 ReconnectorFile = Annotated[Path | None, Option(help="Your own, from export-reconnector.")]
-Device = Annotated[str, Option("-device", help="cpu, cuda or mps.")]
+DeviceName = Literal["cpu", "cuda", "mps"]
+Device = Annotated[DeviceName, Option("-device")]
+Strength = Annotated[Literal["gentle", "normal", "strong"] | None, Option(help="Default: normal.")]
+MaxLength = Annotated[
+    float | None,
+    Option(min=0, help="Of a bridge, in mm (pixels for a picture). Default: 20 mean radii."),
+]
+Postprocessing = Annotated[
+    Path | None, Option("-pp_pkl_file", help="Do what `curvi determine` chose.")
+]
+OnlyLabels = Annotated[
+    list[int] | None, Option("--label", help="Refine this label alone. Repeat it for several.")
+]
+ChangeMaps = Annotated[
+    bool,
+    Option(
+        "--change-maps", help="Also write label maps: 1 kept, 2 bridge, 3 extension, 4 removed."
+    ),
+]
+Report = Annotated[
+    bool, Option("--report", help="Also write report.html, with a close-up of each change.")
+]
+NumParts = Annotated[int, Option("-num_parts", min=1, help="Split the cases among so many runs.")]
+PartId = Annotated[int, Option("-part_id", min=0, help="Which of those runs this is, from 0.")]
+FieldOfView = Annotated[Path | None, Option(help="Masks of the field of view, one per case.")]
+DatasetJson = Annotated[
+    Path | None,
+    Option("-dataset_json", help="Names classes and regions. Default: the one beside the files."),
+]
+Folds = Annotated[
+    list[str] | None, Option("-f", help="Such as -f 0 1 2, or -f all. Default: those trained.")
+]
+NewDataset = Annotated[int, Option("-d", min=0, max=999, help="An unused dataset number.")]

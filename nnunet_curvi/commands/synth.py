@@ -3,6 +3,7 @@ from typing import Annotated
 
 from typer import Option
 
+from nnunet_curvi.commands import flags
 from nnunet_curvi.console import out, progress, stage
 from nnunet_curvi.folders import new_dataset_folder
 
@@ -11,11 +12,11 @@ CASES = {2: 2000, 3: 600}
 
 
 def synth(
-    dataset: Annotated[int, Option("-d", min=0, max=999, help="An unused dataset number.")],
+    dataset: flags.NewDataset,
     dim: Annotated[int, Option(min=2, max=3, help="2 for pictures, 3 for volumes.")] = 2,
     cases: Annotated[int | None, Option(min=2, help="Default: 2000 in 2D, 600 in 3D.")] = None,
     from_labels: Annotated[
-        Path | None, Option(help="Break these label maps, and not random vessels.")
+        Path | None, Option(help="Break these label maps, not random vessels. They set --dim.")
     ] = None,
     gaps: Annotated[
         bool, Option(help="Without gaps, the reconnector learns only to remove.")
@@ -30,15 +31,18 @@ def synth(
     import numpy as np
 
     from nnunet_curvi.datasets import write_dataset
+    from nnunet_curvi.own_pairs import dimensions_of, pairs_from_labels
     from pnp_postprocess.synth import random_pair
 
-    count = cases or CASES[dim]
+    dim = dimensions_of(from_labels) if from_labels else dim
+    count, shape, kinds = cases or CASES[dim], SHAPES[dim], {"gaps": gaps, "clutter": clutter}
     folder = new_dataset_folder(dataset, f"Pairs{dim}D")
-    pairs = (
-        random_pair(np.random.default_rng([seed, case]), SHAPES[dim], gaps=gaps, clutter=clutter)
-        for case in progress(range(count), "Making pairs")
-    )
-    with stage(f"Wrote {count} pairs to {folder}"):
+    if from_labels:
+        pairs = pairs_from_labels(np.random.default_rng(seed), from_labels, shape, count, **kinds)
+    else:
+        seeds = progress(range(count), "Making pairs")
+        pairs = (random_pair(np.random.default_rng([seed, case]), shape, **kinds) for case in seeds)
+    with stage(f"Wrote {folder}"):
         write_dataset(
             folder,
             pairs,

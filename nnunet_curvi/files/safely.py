@@ -51,3 +51,19 @@ def read_json(path: Path) -> dict[str, Any]:
 def write_json(path: Path, content: Any) -> None:
     with replacing(path) as draft:
         draft.write_text(json.dumps(content, indent=2) + "\n")
+
+
+def copy_file(source: Path, target: Path) -> None:
+    with replacing(target) as draft:
+        shutil.copyfile(source, draft)
+
+
+def keep_earlier(*files: Path) -> list[Path]:
+    """Copy those of the files that exist to `name.1.ending`, or the next number free for all."""
+    number = 1
+    while any(file.with_suffix(f".{number}{file.suffix}").exists() for file in files):
+        number += 1
+    copies = {file: file.with_suffix(f".{number}{file.suffix}") for file in files if file.exists()}
+    for file, copy in copies.items():
+        copy_file(file, copy)
+    return list(copies.values())

@@ -63,7 +63,7 @@ class SupervisedHTC(nn.Module):
 class HTCTraining(CurviTrainer):
     def _build_loss(self) -> nn.Module:
         htc = HTCLoss(
-            **self.options.model_dump(include=set(inspect.signature(HTCLoss).parameters)),
+            **self.options.of_loss(),
             regions=self.label_manager.has_regions,
             ignore_label=self.label_manager.ignore_label,
             batch_dice=self.configuration_manager.batch_dice,

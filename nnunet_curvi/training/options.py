@@ -1,6 +1,7 @@
 """The `"curvi"` key of a configuration in the plans."""
 
 import difflib
+import inspect
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
@@ -17,7 +18,7 @@ from pydantic import (
 )
 
 from nnunet_curvi.htc.connectivity import Pairs
-from nnunet_curvi.htc.loss import CenterlineForm
+from nnunet_curvi.htc.loss import CenterlineForm, HTCLoss
 from nnunet_curvi.ssl.geometry import Directions
 from nnunet_curvi.ssl.layers import Combine
 from nnunet_curvi.ssl.operator import Backend
@@ -60,6 +61,10 @@ class Options(BaseModel):
         if length % 2 == 0:
             raise ValueError("should be odd")
         return length
+
+    def of_loss(self) -> dict[str, Any]:
+        """The options that are arguments of `HTCLoss`."""
+        return self.model_dump(include=set(inspect.signature(HTCLoss).parameters))
 
     @staticmethod
     def of(configuration: Mapping[str, Any]) -> "Options":

@@ -1,11 +1,15 @@
 """Training pairs for the reconnector: broken evidence, and the whole vessels behind it."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy import ndimage
 
+from pnp_postprocess.grid import bounding_box
+from pnp_postprocess.shape import centerline_radii, mean_radius
 from pnp_postprocess.synth.anatomy import random_branches
-from pnp_postprocess.synth.damage import damage
+from pnp_postprocess.synth.damage import damage, smooth_noise
 from pnp_postprocess.synth.tubes import Tubes
 
 HARD_SHARE = 0.45
@@ -40,6 +44,57 @@ def random_pair(
         spacing[0] = rng.uniform(1.3, 4)
     tubes, whole = random_vessels(rng, shape, spacing)
     return _pair(rng, damage(rng, tubes, shape, spacing, gaps=gaps, clutter=clutter), whole)
+
+
+def pairs_from_mask(
+    rng: np.random.Generator,
+    mask: np.ndarray,
+    spacing: np.ndarray,
+    shape: tuple[int, ...],
+    **kinds: bool,
+) -> Iterator[Pair]:
+    """Endless pairs of the given shape, cut from a true mask at the scale at which `refine` works."""
+    from pnp_postprocess.belief import coarseness, shrink
+
+    mask, spacing = mask[bounding_box(mask, max(shape) // 2)], spacing / spacing.min()
+    factors = coarseness(mean_radius(mask, spacing), spacing)
+    if factors.max() > 1:
+        share = shrink(mask, factors)
+        mask, spacing = (
+            share >= min(share.max(), 0.5),
+            spacing * factors / (spacing * factors).min(),
+        )
+    mask = np.pad(
+        mask, [(0, max(edge - size, 0)) for edge, size in zip(shape, mask.shape, strict=True)]
+    )
+    return _cut_pairs(rng, mask, spacing, shape, kinds)
+
+
+def _cut_pairs(
+    rng: np.random.Generator,
+    mask: np.ndarray,
+    spacing: np.ndarray,
+    shape: tuple[int, ...],
+    kinds: dict[str, bool],
+) -> Iterator[Pair]:
+    tubes = Tubes(*centerline_radii(mask, spacing))
+    while True:
+        centre = np.rint(tubes.points[rng.integers(len(tubes))] / spacing).astype(int)
+        corner = (centre - rng.integers(shape)).clip(0, np.subtract(mask.shape, shape))
+        moved = Tubes(tubes.points - corner * spacing, tubes.radii)
+        evidence = damage(
+            rng, moved[moved.inside(shape * spacing, margin=4)], shape, spacing, **kinds
+        )
+        yield _pair(rng, evidence, mask[tuple(map(slice, corner, corner + shape))])
+
+
+def random_image(rng: np.random.Generator, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """A noisy image of bright vessels that fade in places, and their mask."""
+    spacing = np.ones(len(shape))
+    tubes, whole = random_vessels(rng, shape, spacing)
+    vessels = ndimage.gaussian_filter(damage(rng, tubes, shape, spacing, clutter=False), 0.6)
+    image = vessels + 0.1 * smooth_noise(rng, shape, 24) + rng.normal(0, 0.15, shape)
+    return image.astype(np.float32), whole
 
 
 def _pair(rng: np.random.Generator, evidence: np.ndarray, whole: np.ndarray) -> Pair:

@@ -1,0 +1,104 @@
+"""Work through many cases so that one bad file, or a killed run, costs no other case."""
+
+from collections.abc import Callable, Iterable, Mapping
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, TypeVar
+
+from nnunet_curvi.console import err, out, progress
+from nnunet_curvi.files.cases import ending_of
+from nnunet_curvi.files.safely import read_json, write_json
+from pnp_postprocess.errors import InputError
+
+Result = TypeVar("Result")
+Record = dict[str, Any]
+
+
+class Batch:
+    """Collects the cases that failed, to be named again at the end."""
+
+    def __init__(self) -> None:
+        self.failed: list[str] = []
+
+    def each(
+        self, names: Iterable[str], title: str, work: Callable[[str], Result]
+    ) -> dict[str, Result]:
+        results = {}
+        for name in progress(list(names), title):
+            try:
+                results[name] = work(name)
+            except (InputError, MemoryError) as error:
+                cause = (
+                    error
+                    if isinstance(error, InputError)
+                    else "Out of memory. Crop it, or use a larger machine."
+                )
+                err.print(f"Error in case {name}: {cause}", style="red")
+                self.failed.append(name)
+        return results
+
+    def finish(self) -> None:
+        if self.failed:
+            raise InputError(
+                f"{len(self.failed)} of the cases failed: {', '.join(self.failed)}. The causes are above."
+            )
+
+
+def share_of(cases: Mapping[str, Result], num_parts: int, part_id: int) -> dict[str, Result]:
+    if not 0 <= part_id < num_parts:
+        raise InputError(
+            f"With -num_parts {num_parts}, -part_id must be from 0 to {num_parts - 1}."
+        )
+    return dict(list(cases.items())[part_id::num_parts])
+
+
+class Destination:
+    """Where a command's images go: a folder or, for a single input file, one file."""
+
+    def __init__(self, output: Path, source: Path, *other_inputs: Path | None) -> None:
+        self.file = (
+            output if source.is_file() and ending_of(output) and not output.is_dir() else None
+        )
+        self.folder = output.parent if self.file else output
+        if self.folder.is_file():
+            raise InputError(f"{self.folder} is a file. Give -o a folder.")
+        for given in filter(None, (source, *other_inputs)):
+            if given.resolve() == output.resolve():
+                raise InputError(
+                    f"{output} is also an input, which is never overwritten. Give -o another place."
+                )
+
+    def image(self, name: str, ending: str, inputs: Iterable[Path]) -> Path:
+        path = self.file or self.folder / (name + ending)
+        if ending_of(path) != ending.lower():
+            raise InputError(f"{path} must end in {ending.lower()}, or be a folder.")
+        if any(path.resolve() == given.resolve() for given in inputs):
+            raise InputError(
+                f"{path} is also an input, which is never overwritten. Give -o another place."
+            )
+        return path
+
+    def extra(self, name: str) -> Path:
+        """A file that describes the whole run."""
+        return self.folder / (f"{self.file.name}.{name}" if self.file else name)
+
+    def once(
+        self, result: Path, inputs: Iterable[Path], settings: object, work: Callable[[], Record]
+    ) -> Record:
+        """Do the work that writes `result`, unless the same was done before and nothing changed."""
+
+        def stamp() -> str:
+            files = [
+                (f.name, f.stat().st_size, f.stat().st_mtime_ns)
+                for f in (result, *inputs)
+                if f.exists()
+            ]
+            return repr((version("nnunet-curvi"), settings, files))
+
+        note = self.folder / ".curvi" / f"{result.name}.json"
+        if note.exists() and (earlier := read_json(note))["stamp"] == stamp():
+            out.print(f"{result.name}: already done")
+            return earlier["record"]
+        record = work()
+        write_json(note, {"stamp": stamp(), "record": record})
+        return record

@@ -1,0 +1,1 @@
+"""Metrics of overlap and topology, and the report that shows them."""

@@ -1,0 +1,46 @@
+"""A reference label map with all that is needed to score predictions against it."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nnunet_curvi.evaluation.metrics import Metrics, evaluate
+from nnunet_curvi.files.formats import Image, require_same_grid
+from nnunet_curvi.files.masks import read_mask
+from nnunet_curvi.structures import Structure
+
+
+def labels_on_grid(path: Path, image: Image) -> np.ndarray:
+    mask = read_mask(path)
+    require_same_grid(mask.image, image)
+    return mask.labels.reshape(image.shape)
+
+
+class Reference:
+    def __init__(self, path: Path, *, ignore: int | None, fov: Path | None = None) -> None:
+        self.mask = read_mask(path)
+        self.valid = None if fov is None else labels_on_grid(fov, self.mask.image) != 0
+        if ignore is not None:
+            labelled = self.mask.labels != ignore
+            self.valid = labelled if self.valid is None else labelled & self.valid
+        self.labels = self._visible(self.mask.labels)
+
+    def _visible(self, labels: np.ndarray) -> np.ndarray:
+        return labels if self.valid is None else labels * self.valid
+
+    def read(self, path: Path) -> np.ndarray:
+        """Another label map of this case, as far as it counts."""
+        return self._visible(labels_on_grid(path, self.mask.image))
+
+    def score(
+        self, structure: Structure, labels: np.ndarray, before: np.ndarray | None, **options: Any
+    ) -> Metrics:
+        return evaluate(
+            structure.mask(labels),
+            structure.mask(self.labels),
+            before=None if before is None else structure.mask(before),
+            valid=self.valid,
+            spacing=self.mask.image.spacing,
+            **options,
+        )

@@ -1,0 +1,133 @@
+"""The metrics of one structure in one case. `docs/evaluation.md` states each convention."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import spatial
+
+from nnunet_curvi.evaluation.topology import centerline, connected_length, near, topology
+from pnp_postprocess.errors import InputError
+from pnp_postprocess.grid import bounding_box
+from pnp_postprocess.inputs import Spacing, checked_spacing, spatial_axes
+from pnp_postprocess.shape import exposed_faces
+
+Metrics = dict[str, float]
+
+
+def _percent(part: float, whole: float, otherwise: float) -> float:
+    return 100 * float(part) / float(whole) if whole else otherwise
+
+
+def evaluate(
+    predicted: np.ndarray,
+    reference: np.ndarray,
+    *,
+    before: np.ndarray | None = None,
+    valid: np.ndarray | None = None,
+    spacing: Spacing = None,
+    min_piece: int = 0,
+    min_hole: int = 0,
+    distances: bool = True,
+) -> Metrics:
+    """Overlap (in percent), surface distance and topology of a 2D or 3D mask against another.
+
+    Args:
+        before: the prediction before refinement, to judge what was added and lost.
+        valid: the voxels that count: the field of view, less what is ignored.
+        min_piece, min_hole: smaller pieces and holes do not count in the Betti numbers.
+
+    >>> line = np.eye(9, dtype=bool)
+    >>> cut = line & (np.arange(9) != 4)
+    >>> scores = evaluate(cut, line)
+    >>> scores["b0_error"], round(scores["dice"]), round(scores["reach"])
+    (1, 94, 44)
+    """
+    axes = list(spatial_axes(reference.shape))
+    edges, shape = checked_spacing(spacing, reference.ndim)[axes], np.take(reference.shape, axes)
+    for array in (predicted, before, valid):
+        if array is not None and array.shape != reference.shape:
+            raise InputError(
+                f"Expected an array of the reference's shape {reference.shape}, not {array.shape}."
+            )
+    voxels = reference.size if valid is None else np.count_nonzero(valid)
+    masks = [
+        array.astype(bool, copy=False)
+        for array in (predicted, reference, before)
+        if array is not None
+    ]
+    masks = [(mask if valid is None else mask & (valid != 0)).reshape(shape) for mask in masks]
+    anything = masks[0] | masks[1] | masks[-1]
+    box = bounding_box(anything, 1) if anything.any() else (slice(2),) * len(axes)
+    ours, theirs, *earlier = (np.ascontiguousarray(mask[box]) for mask in masks)
+
+    scores = _overlap(ours, theirs, int(voxels))
+    agree = 0.0 if ours.any() or theirs.any() else 100.0
+    our_line, their_line = centerline(ours), centerline(theirs)
+    length = len(their_line[0])
+    precision = _percent(theirs[our_line].sum(), len(our_line[0]), agree)
+    recall = _percent(ours[their_line].sum(), length, agree)
+    scores["cldice"] = 2 * precision * recall / (precision + recall or 1)
+    scores["reach"] = _percent(connected_length(ours, theirs, their_line), length, agree)
+    if distances:
+        scores |= _distances(ours, theirs, edges, float(np.linalg.norm(shape * edges)))
+    found, true = (
+        topology(mask, min_piece=min_piece, min_hole=min_hole) for mask in (ours, theirs)
+    )
+    for name, count, true_count in zip(found._fields, found, true, strict=True):
+        error = abs(count - true_count)
+        scores |= {name: count, f"{name}_reference": true_count, f"{name}_error": error}
+        scores[f"{name}_relative_error"] = error / max(abs(true_count), 1)
+    if earlier:
+        new = ~near(earlier[0], our_line, 1)
+        scores["new_centerline"] = int(new.sum())
+        scores["new_right"] = _percent((new & near(theirs, our_line, 2)).sum(), new.sum(), 100.0)
+        scores["lost"] = _percent(
+            (earlier[0][their_line] & ~near(ours, their_line, 1)).sum(), length, 0.0
+        )
+    return scores
+
+
+def _overlap(ours: np.ndarray, theirs: np.ndarray, voxels: int) -> Metrics:
+    both, found, true = (int(np.count_nonzero(mask)) for mask in (ours & theirs, ours, theirs))
+    agree = 100.0 * (both == found == true)
+    spread = math.sqrt(found * true * (voxels - found) * (voxels - true))
+    return {
+        "dice": _percent(2 * both, found + true, agree),
+        "iou": _percent(both, found + true - both, agree),
+        "precision": _percent(both, found, agree),
+        "recall": _percent(both, true, agree),
+        "mcc": _percent(both * voxels - found * true, spread, agree),
+        "voxels": found,
+        "voxels_reference": true,
+    }
+
+
+def _distances(
+    ours: np.ndarray, theirs: np.ndarray, spacing: np.ndarray, diagonal: float
+) -> Metrics:
+    if not (ours.any() and theirs.any()):
+        return dict.fromkeys(("assd", "hd95"), diagonal if ours.any() or theirs.any() else 0.0)
+    surfaces = []
+    for mask in (ours, theirs):
+        voxels, faces = exposed_faces(np.pad(mask, 1), spacing)
+        surfaces.append(np.stack(voxels, axis=1)[faces > 0] * spacing)
+    each_way = [
+        spatial.cKDTree(to, balanced_tree=False).query(start, workers=-1)[0]
+        for start, to in (surfaces, surfaces[::-1])
+    ]
+    return {
+        "assd": float(np.concatenate(each_way).mean()),
+        "hd95": float(max(np.quantile(way, 0.95) for way in each_way)),
+    }
+
+
+def mean_metrics(cases: Sequence[Metrics]) -> Metrics:
+    """The mean over cases. `new_right` is pooled, as a case that adds nothing says nothing."""
+    means = {name: float(np.mean([case[name] for case in cases])) for name in cases[0]}
+    if means.get("new_centerline"):
+        weights = [case["new_centerline"] for case in cases]
+        means["new_right"] = float(
+            np.average([case["new_right"] for case in cases], weights=weights)
+        )
+    return means

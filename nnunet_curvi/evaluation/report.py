@@ -1,0 +1,30 @@
+"""One HTML file that needs nothing else."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from nnunet_curvi.console import out
+from nnunet_curvi.files.safely import replacing
+
+Row = Mapping[str, Any]
+
+
+def write_report(
+    path: Path, title: str, tables: Mapping[str, Sequence[Row]], cases: Sequence[Row], note: str
+) -> None:
+    """Each case has a name, `rows` for the table, and what `case_figures` returns."""
+    pages = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    page = pages.get_template("report.html").stream(
+        title=title, tables=tables, cases=cases, note=note
+    )
+    with replacing(path) as draft:
+        page.dump(str(draft), encoding="utf-8", errors="replace")
+    out.print(f"The report is {path}")

@@ -1,0 +1,79 @@
+"""Betti numbers and centerlines. Foreground is 8- or 26-connected, background 4- or 6-connected."""
+
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+from skimage import morphology
+
+from pnp_postprocess.shape import label_pieces
+from pnp_postprocess.skeleton import skeletonize
+
+
+class Topology(NamedTuple):
+    b0: int  # pieces
+    b1: int  # loops
+    b2: int  # cavities
+    euler: int
+
+
+def euler_number(mask: np.ndarray) -> int:
+    """Corners - edges + faces - cubes of the union of the voxels as closed boxes."""
+
+    def count(cells: np.ndarray, axis: int) -> int:
+        if axis == cells.ndim:
+            return int(np.count_nonzero(cells))
+        along = cells.swapaxes(0, axis)
+        return count((along[1:] | along[:-1]).swapaxes(0, axis), axis + 1) - count(cells, axis + 1)
+
+    return count(np.pad(mask, 1), 0)
+
+
+def without_small(mask: np.ndarray, size: int, *, diagonal: bool = True) -> np.ndarray:
+    if size <= 1:
+        return mask
+    pieces = label_pieces(mask, diagonal=diagonal)[0]
+    return mask & (np.bincount(pieces[mask], minlength=1) >= size)[pieces]
+
+
+def topology(mask: np.ndarray, *, min_piece: int = 0, min_hole: int = 0) -> Topology:
+    background = np.pad(~without_small(mask, min_piece), 1, constant_values=True)
+    background = without_small(background, min_hole, diagonal=False)
+    pieces, euler = label_pieces(~background)[1], euler_number(~background)
+    cavities = label_pieces(background, diagonal=False)[1] - 1 if mask.ndim == 3 else 0
+    return Topology(pieces, pieces + cavities - euler, cavities, euler)
+
+
+def centerline(mask: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Its voxels' indices. Pictures get the skeleton that published figures use.
+
+    In 3D that library erases some bars altogether, and takes minutes on a lung.
+    """
+    line = morphology.skeletonize(mask) if mask.ndim == 2 else skeletonize(mask)
+    return np.unravel_index(np.flatnonzero(line), mask.shape)
+
+
+def near(mask: np.ndarray, voxels: tuple[np.ndarray, ...], distance: int) -> np.ndarray:
+    """For each voxel, whether the mask is within so many steps along every axis."""
+    found = np.zeros(len(voxels[0]), bool)
+    for step in itertools.product(range(-distance, distance + 1), repeat=mask.ndim):
+        found |= mask[
+            tuple(
+                (at + d).clip(0, size - 1)
+                for at, d, size in zip(voxels, step, mask.shape, strict=True)
+            )
+        ]
+    return found
+
+
+def connected_length(
+    predicted: np.ndarray, reference: np.ndarray, line: tuple[np.ndarray, ...]
+) -> int:
+    """Voxels of the reference's centerline in the one best predicted piece for each of its own."""
+    pairs = np.stack([label_pieces(mask)[0][line] for mask in (reference, predicted)]).astype(
+        np.int64
+    )
+    (theirs, _), counts = np.unique(pairs[:, pairs[1] > 0], axis=1, return_counts=True)
+    best = np.zeros(theirs.max(initial=0) + 1, int)
+    np.maximum.at(best, theirs, counts)
+    return int(best.sum())

@@ -1,0 +1,103 @@
+"""Which files of a folder are cases, what they are called, and which belong together."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Hashable, Mapping
+from pathlib import Path
+
+from pnp_postprocess.errors import InputError
+
+PICTURES = (".png", ".tif", ".tiff", ".gif", ".bmp", ".ppm", ".pgm", ".jpg", ".jpeg")
+ENDINGS = (".nii.gz", ".nii", ".nrrd", ".mha", ".gipl", *PICTURES)
+MOST_CHANNELS_OF_ONE_CASE = 4
+ROLE = re.compile(
+    r"0000|(training|train|test|manual|mask|label|seg|segmentation|gt|image|img|fov|pred)s?\d?"
+)
+
+
+def ending_of(path: Path) -> str:
+    """The image ending in lower case, or "" for any other file."""
+    return next((ending for ending in ENDINGS if path.name.lower().endswith(ending)), "")
+
+
+def case_name(path: Path) -> str:
+    return unicodedata.normalize("NFC", path.name[: len(path.name) - len(ending_of(path))])
+
+
+def find_cases(source: Path) -> dict[str, Path]:
+    """The images of a folder, or a single image, by case name."""
+    if not source.exists():
+        raise InputError(f"{source} does not exist. Check the path.")
+    files = (
+        [f for f in sorted(source.iterdir()) if not f.name.startswith(".")]
+        if source.is_dir()
+        else [source]
+    )
+    cases: dict[str, Path] = {}
+    for file in files:
+        if (
+            ending_of(file)
+            and not file.is_dir()
+            and (twin := cases.setdefault(case_name(file), file)) != file
+        ):
+            raise InputError(f"{twin} and {file} have the same case name. Move one of them away.")
+    if not cases:
+        raise InputError(f"{source} holds no image. These endings are read: {' '.join(ENDINGS)}")
+    return cases
+
+
+def _without_roles(name: str) -> Hashable:
+    return tuple(word for word in re.split(r"[\W_]+", name.casefold()) if not ROLE.fullmatch(word))
+
+
+def _numbers(name: str) -> Hashable:
+    words = " ".join(_without_roles(name))  # type: ignore[arg-type]
+    return tuple(map(int, re.findall(r"\d+", words))) or name
+
+
+def partners(cases: Mapping[str, Path], source: Path) -> dict[str, Path]:
+    """For each case, its file in `source`: `21_training` finds `21_manual1`.
+
+    One rule must pair every case, with no file used twice: equal names, or equal but for words
+    such as "mask", or, failing both for every case, equal numbers.
+    """
+    others = find_cases(source)
+    if source.is_file() and len(cases) == 1:
+        return dict.fromkeys(cases, source)
+    rules: list[Callable[[str], Hashable]] = [str, _without_roles, _numbers]
+    unpaired = list(cases)
+    for rule in rules:
+        if rule is _numbers and len(unpaired) < len(cases):
+            break  # names do pair here, so an equal number would be another patient's
+        by_key = {rule(name): file for name, file in others.items()}
+        if len(by_key) == len(others) and len(set(map(rule, cases))) == len(cases):
+            unpaired = min(unpaired, [name for name in cases if rule(name) not in by_key], key=len)
+            if not unpaired:
+                return {name: by_key[rule(name)] for name in cases}
+    raise InputError(
+        f"{source} has no clear partner for {cases[unpaired[0]]}"
+        + (f" and {len(unpaired) - 1} more" if len(unpaired) > 1 else "")
+        + ". Give the files of a case the same name."
+    )
+
+
+def find_channels(source: Path) -> dict[str, list[Path]]:
+    """Each case's files: one, or several that are numbered `_0000`, `_0001` as nnU-Net does."""
+    files = find_cases(source)
+    groups: dict[str, list[Path]] = {}
+    for name, file in files.items():
+        groups.setdefault(re.sub(r"_\d{4}$", "", name), []).append(file)
+    # Cases that are merely numbered, as `scan_0000` to `scan_0019`, all share one stem.
+    sizes = {len(group) for group in groups.values()}
+    complete = all(
+        case_name(f) == f"{name}_{i:04}"
+        for name, group in groups.items()
+        for i, f in enumerate(group)
+    )
+    if (
+        complete
+        and len(sizes) == 1
+        and (len(groups) > 1 or sizes.pop() <= MOST_CHANNELS_OF_ONE_CASE)
+    ):
+        return groups
+    return {name: [file] for name, file in files.items()}

@@ -1,0 +1,96 @@
+"""Label maps, from masks as people save them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from nnunet_curvi.files.formats import Image, read_image
+from pnp_postprocess.errors import InputError
+from pnp_postprocess.grid import distinct_values
+
+MEND = "Save it without smoothing or lossy compression, as 0 for background and one whole number per class."
+WHITE = (254, 255, 65535)
+
+
+@dataclass(frozen=True)
+class Mask:
+    image: Image
+    labels: np.ndarray  # unsigned; a mask of black and white has 0 and 1
+    classes: list[int]  # the non-zero labels present
+
+    def write(self, labels: np.ndarray, path: Path) -> None:
+        """Write changed labels in the file's own format, each with the value or colour it had."""
+        pixels = self.image.pixels.copy()
+        changed = np.nonzero(labels != self.labels)
+        for label in np.unique(labels[changed]):
+            example = np.unravel_index((self.labels == label).argmax(), labels.shape)
+            pixels[tuple(at[labels[changed] == label] for at in changed)] = self.image.pixels[
+                example
+            ]
+        self.image.write(pixels, path)
+
+
+def read_mask(path: Path) -> Mask:
+    image = read_image(path)
+    values = (
+        _from_palette(image)
+        if image.palette is not None
+        else _from_colours(image)
+        if image.coloured
+        else image.pixels
+    )
+    present = distinct_values(values)
+    if not ((present == np.rint(present)) & (present > 0) & (present < 2**16)).all():
+        raise InputError(
+            f"{path} is not a label map: it holds values from {present.min():g} to {present.max():g}. {MEND}"
+        )
+    if len(present) == 1 and present[0] in WHITE:
+        return Mask(image, np.ascontiguousarray(values != 0).view(np.uint8), [1])
+    if len(present) > 3 and present.max() >= 200 and _is_smoothed(values):
+        raise InputError(
+            f"{path} has {len(present)} shades that blend into each other, as an anti-aliased mask or a photograph has. {MEND}"
+        )
+    labels = np.ascontiguousarray(values, np.uint8 if present.max(initial=0) < 256 else np.uint16)
+    return Mask(image, labels, [int(value) for value in present])
+
+
+def _is_smoothed(values: np.ndarray) -> bool:
+    """A class fills an area; a shade of an edge mostly borders on other shades."""
+    here, beside = values[..., :-1], values[..., 1:]
+    shaded = (here > 0) & (here < values.max()) & (beside > 0)
+    return 2 * np.count_nonzero(shaded & (here != beside)) > np.count_nonzero(shaded)
+
+
+def _from_palette(image: Image) -> np.ndarray:
+    assert image.palette is not None
+    used = np.unique(image.pixels).astype(int)
+    colours = image.palette[used].astype(int)
+    black = colours.max(axis=1) < 16
+    lookup = np.zeros(len(image.palette), np.uint16)
+    if np.ptp(colours, axis=1).max() == 0:
+        lookup[used] = colours[:, 0]
+    else:  # the indices are the classes, and black is background wherever it stands
+        lookup[used] = used
+        if black.sum() == 1:
+            lookup[0], lookup[used[black]] = used[black][0], 0
+    return lookup[image.pixels.astype(np.intp)]
+
+
+def _from_colours(image: Image) -> np.ndarray:
+    colours = image.intensities()
+    if (
+        image.pixels.shape[-1] in (2, 4)
+        and (opacity := image.pixels[..., -1]).min() < opacity.max()
+    ):
+        if np.ptp(image.pixels[opacity > 0][:, :-1], axis=0).max() == 0:
+            return np.where(opacity == opacity.max(), 255, opacity)  # one paint on a clear ground
+        colours = (colours.T * (opacity > 0).T).T
+    if colours.shape == image.shape:
+        return colours
+    painted = colours.any(axis=-1)
+    if np.ptp(colours[painted], axis=0).max() > 0:
+        raise InputError(
+            f"{image.path} has several colours, and nothing says which class each is. {MEND}"
+        )
+    return painted

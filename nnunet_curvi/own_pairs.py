@@ -1,0 +1,51 @@
+"""Reconnector pairs from a team's own label maps."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nnunet_curvi.console import progress
+from nnunet_curvi.files.cases import find_cases
+from nnunet_curvi.files.masks import read_mask
+from nnunet_curvi.label_maps import looks_tubular
+from nnunet_curvi.structures import Scheme
+from pnp_postprocess.errors import InputError
+from pnp_postprocess.inputs import spatial_axes
+from pnp_postprocess.synth import Pair, pairs_from_mask
+
+
+def dimensions_of(source: Path) -> int:
+    return len(spatial_axes(read_mask(next(iter(find_cases(source).values()))).labels.shape))
+
+
+def pairs_from_labels(
+    rng: np.random.Generator, source: Path, shape: tuple[int, ...], count: int, **options: Any
+) -> Iterator[Pair]:
+    """`count` pairs, shared evenly among the files, each from one tubular class or region."""
+    files, described, made = list(find_cases(source).values()), Scheme.near(source), 0
+    for done, file in enumerate(progress(files, "Making pairs"), 1):
+        mask = read_mask(file)
+        axes = list(spatial_axes(mask.labels.shape))
+        if len(axes) != len(shape):
+            raise InputError(
+                f"{file} is {len(axes)}D, and {files[0]} is {len(shape)}D. Give a folder of one kind."
+            )
+        structures = (
+            s.mask(mask.labels) for s in (described or Scheme.of_classes(mask.classes)).structures
+        )
+        makers = [
+            pairs_from_mask(
+                rng, s.reshape(np.take(s.shape, axes)), mask.image.spacing[axes], shape, **options
+            )
+            for s in structures
+            if s.any() and looks_tubular(s, mask.image.spacing)
+        ]
+        while makers and made < -(-count * done // len(files)):
+            yield next(makers[rng.integers(len(makers))])
+            made += 1
+    if made < 2:
+        raise InputError(
+            f"{source} holds too few tubular labels. Give --from-labels masks of vessels or airways."
+        )

@@ -1,0 +1,66 @@
+"""The step that `postprocessing.pkl` names, and the file itself.
+
+Stored files refer to `reconnect_labels` by this module path and by its keyword arguments.
+"""
+
+import multiprocessing
+import os
+import pickle
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from nnunet_curvi.files.safely import reading, replacing
+from nnunet_curvi.label_maps import refine_structure
+from nnunet_curvi.structures import Structure
+from pnp_postprocess.reconnector import Reconnector
+
+Step = tuple[Callable[..., np.ndarray], dict[str, Any]]
+NNUNET_WORKERS = 8
+
+open_embedded = lru_cache(maxsize=1)(Reconnector)
+
+
+def reconnect_labels(
+    segmentation: np.ndarray,
+    *,
+    labels: Sequence[int],
+    spacing: Sequence[float],
+    strength: str = "normal",
+    max_length: float | None = None,
+    reconnector: bytes | None = None,
+) -> np.ndarray:
+    """Reconnect one class or region of a label map `(z, y, x)`, or `(1, y, x)` for a picture.
+
+    nnU-Net passes no geometry, so `spacing` is the dataset's median. `reconnector` is the content
+    of a reconnector file, and not its path, so that it travels in an exported model.
+    """
+    if multiprocessing.parent_process() is not None:  # one of nnU-Net's workers
+        torch.set_num_threads(
+            min(torch.get_num_threads(), max((os.cpu_count() or 1) // NNUNET_WORKERS, 1))
+        )
+    refined = segmentation.copy()
+    refine_structure(
+        refined,
+        Structure("", tuple(labels), 0),
+        spacing=np.array(spacing[-segmentation.ndim :], float),
+        strength=strength,
+        max_length=max_length,
+        reconnector=reconnector and open_embedded(reconnector),
+    )
+    return refined
+
+
+def read_steps(path: Path) -> list[Step]:
+    """Open a `postprocessing.pkl`. As in nnU-Net, this runs whatever the file says."""
+    with reading(path, "a postprocessing.pkl"):
+        return list(zip(*pickle.loads(path.read_bytes()), strict=True))
+
+
+def write_steps(path: Path, steps: list[Step]) -> None:
+    with replacing(path) as draft:
+        draft.write_bytes(pickle.dumps(([step[0] for step in steps], [step[1] for step in steps])))

@@ -1,0 +1,228 @@
+"""Refine one case's file and account for every change. `refine` and `predict` share this."""
+
+import hashlib
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nnunet_curvi.batch import Destination, Record
+from nnunet_curvi.console import out
+from nnunet_curvi.devices import require_device
+from nnunet_curvi.evaluation.figures import case_figures
+from nnunet_curvi.evaluation.report import write_report
+from nnunet_curvi.files.cases import case_name
+from nnunet_curvi.files.formats import Image
+from nnunet_curvi.files.masks import Mask
+from nnunet_curvi.files.tables import write_csv
+from nnunet_curvi.label_maps import refine_structure
+from nnunet_curvi.postprocessing import Step, open_embedded, read_steps, reconnect_labels
+from nnunet_curvi.structures import Scheme, Structure
+from pnp_postprocess.editing import Change
+from pnp_postprocess.errors import InputError
+from pnp_postprocess.grid import distinct_values
+from pnp_postprocess.reconnector import Reconnector
+from pnp_postprocess.shape import label_pieces, piece_voxels
+
+COLUMNS = (
+    "case",
+    "class",
+    "change",
+    "x",
+    "y",
+    "z",
+    "right_mm",
+    "anterior_mm",
+    "superior_mm",
+    "length",
+    "unit",
+    "voxels",
+    "lowest_probability",
+)
+CHANGE_CODES = {"bridge": 2, "extension": 3, "removal": 4}  # 1 is what stayed
+
+
+@dataclass
+class Refiner:
+    """The settings of a run. Those given here win over those in `postprocessing`."""
+
+    strength: str | None = None
+    max_length: float | None = None
+    reconnector: Path | None = None
+    postprocessing: Path | None = None
+    only_labels: list[int] = field(default_factory=list)
+    change_maps: bool = False
+    report: bool = False
+    device: str = "cpu"
+
+    def __post_init__(self) -> None:
+        require_device(self.device)
+        self.steps = None if self.postprocessing is None else read_steps(self.postprocessing)
+        given = {
+            "strength": self.strength,
+            "max_length": self.max_length,
+            "reconnector": self.reconnector and Reconnector.open(self.reconnector),
+            "device": self.device,
+        }
+        self.options: dict[str, Any] = {
+            name: value for name, value in given.items() if value is not None
+        }
+
+    @cached_property
+    def fingerprint(self) -> object:
+        files = filter(None, (self.reconnector, self.postprocessing))
+        return repr(self), [hashlib.sha256(file.read_bytes()).hexdigest() for file in files]
+
+    def refine(
+        self, name: str, mask: Mask, scheme: Scheme, probabilities: np.ndarray | None, to: Path
+    ) -> Record:
+        start = time.perf_counter()
+        refined, changes, notes = mask.labels.copy(), [], []
+        for structure, made in self._apply(refined, mask.image, scheme, probabilities):
+            if made is None:
+                notes.append(f"; class {structure.name} is not tubular and stays as it is")
+            changes += [(structure.name, change) for change in made or []]
+        mask.write(refined, to)
+        if self.change_maps:
+            _write_change_map(
+                mask,
+                [change for _, change in changes],
+                to.parent / "change_maps" / (case_name(to) + mask.image.plain_ending),
+            )
+
+        counts = Counter(change.kind for _, change in changes)
+        before, after = (label_pieces(labels)[1] for labels in (mask.labels, refined))
+        summary = {"pieces before": before, "pieces after": after} | {
+            f"{kind}s": counts[kind] for kind in CHANGE_CODES
+        }  # type: ignore[index]
+        out.print(
+            f"{to.name}: {before} -> {after} pieces; "
+            + ", ".join(f"{summary[f'{kind}s']} {kind}s" for kind in CHANGE_CODES)
+            + f"; from {'the mask' if probabilities is None else 'probabilities'}{''.join(notes)} ({time.perf_counter() - start:.1f} s)"
+        )
+        rows = [
+            _row(name, class_name, change, mask.image, probabilities is not None)
+            for class_name, change in changes
+        ]
+        record: Record = {"summary": summary, "changes": rows}
+        if self.report:
+            spots = [
+                (_caption(row), change.voxels)
+                for row, (_, change) in zip(rows, changes, strict=True)
+            ]
+            record["figures"] = case_figures(
+                refined, before=mask.labels, spacing=mask.image.spacing, spots=spots
+            )
+        return record
+
+    def _apply(
+        self, labels: np.ndarray, image: Image, scheme: Scheme, probabilities: np.ndarray | None
+    ) -> Iterator[tuple[Structure, list[Change] | None]]:
+        if unknown := scheme.unknown(distinct_values(labels).tolist()):
+            raise InputError(
+                f"{image.path} holds the label {unknown[0]}, which its dataset.json lacks. Move one of them away."
+            )
+        every: list[Step] = [(reconnect_labels, {"labels": s.labels}) for s in scheme.structures]
+        for function, stored in every if self.steps is None else self.steps:
+            if function is not reconnect_labels:  # nnU-Net's own, which only removes
+                yield from _apply_foreign(labels, scheme, function, stored)
+                continue
+            options = {
+                key: value for key, value in stored.items() if key not in ("labels", "spacing")
+            }
+            options["reconnector"] = options.get("reconnector") and open_embedded(
+                options["reconnector"]
+            )
+            for structure in scheme.structures:
+                if set(structure.labels) == set(stored["labels"]) and set(structure.labels) <= set(
+                    self.only_labels or structure.labels
+                ):
+                    evidence = None if probabilities is None else probabilities[structure.channel]
+                    yield (
+                        structure,
+                        refine_structure(
+                            labels,
+                            structure,
+                            spacing=image.spacing,
+                            probabilities=evidence,
+                            **options | self.options,
+                        ),
+                    )
+
+    def conclude(
+        self, records: Mapping[str, Record], destination: Destination, part: str = ""
+    ) -> None:
+        if not records:
+            return
+        table = destination.extra(f"changes{part}.csv")
+        write_csv(table, COLUMNS, (row for record in records.values() for row in record["changes"]))
+        out.print(f"Every change is listed in {table}")
+        if self.report:
+            cases = [
+                {"name": name, "rows": [record["summary"]], **record["figures"]}
+                for name, record in records.items()
+            ]
+            cases.sort(key=lambda case: -case["rows"][0]["bridges"])
+            totals = {
+                key: sum(case["rows"][0][key] for case in cases) for key in cases[0]["rows"][0]
+            }
+            write_report(
+                destination.extra(f"report{part}.html"),
+                "Refinement",
+                {"Totals": [totals]},
+                cases,
+                "Cases with the most bridges come first.",
+            )
+
+
+def _apply_foreign(
+    labels: np.ndarray, scheme: Scheme, function: Any, stored: dict[str, Any]
+) -> Iterator[tuple[Structure, list[Change]]]:
+    kept = function(labels, **stored)
+    for structure in scheme.structures:
+        pieces = label_pieces(structure.mask(labels) & (kept == 0))[0]
+        yield (
+            structure,
+            [
+                Change("removal", voxels, voxels[len(voxels) // 2], None, None)
+                for voxels in piece_voxels(pieces)
+            ],
+        )
+    labels[...] = kept
+
+
+def _row(case: str, class_name: str, change: Change, image: Image, soft: bool) -> Record:
+    index = change.position[::-1].tolist()
+    row = {
+        "case": case,
+        "class": class_name,
+        "change": change.kind,
+        **dict(zip("xyz", index, strict=False)),
+    }
+    if image.affine is not None:
+        world = image.affine @ [*[*index, 0][:3], 1]
+        row |= dict(zip(COLUMNS[6:9], world.tolist(), strict=False))
+    if change.length is not None:
+        row |= {"length": change.length, "unit": image.unit}
+    return row | {
+        "voxels": len(change.voxels),
+        "lowest_probability": change.lowest_probability if soft else None,
+    }
+
+
+def _caption(row: Record) -> str:
+    size = f"{row['length']:.1f} {row['unit']}" if "length" in row else f"{row['voxels']} voxels"
+    lowest = "" if row["lowest_probability"] is None else f", p ≥ {row['lowest_probability']:.2f}"
+    return f"{row['change']} of {row['class']} at {tuple(row[axis] for axis in 'xyz' if axis in row)}: {size}{lowest}"
+
+
+def _write_change_map(mask: Mask, changes: list[Change], to: Path) -> None:
+    codes = (mask.labels != 0).astype(np.uint8)
+    for change in changes:
+        codes[tuple(change.voxels.T)] = CHANGE_CODES[change.kind]
+    mask.image.write_plain(codes, to)

@@ -1,0 +1,43 @@
+"""Checks on the arrays that callers pass."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pnp_postprocess.errors import InputError
+
+Spacing = Sequence[float] | np.ndarray | None
+
+
+def as_mask_and_probabilities(array: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+    """Tell a mask, with zero and any one other value, from a map of probabilities."""
+    if array.dtype == bool:
+        return array, None
+    values = array[array != 0]
+    if np.issubdtype(array.dtype, np.floating):
+        values = values[~np.isnan(values)]
+        if ((values >= 0) & (values <= 1 + 1e-3)).all():
+            return array > 0.5, None if (values == 1).all() else array
+    if len(values) and (values.min() < 0 or values.min() != values.max()):
+        raise InputError(
+            f"The array holds values from {values.min()} to {values.max()} besides 0. Pass a mask "
+            "such as `labels == 1`, or probabilities as floats from 0 to 1."
+        )
+    return array > 0, None
+
+
+def spatial_axes(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """The axes to work on: a volume of one slice is a picture."""
+    if len(shape) not in (2, 3):
+        raise InputError(f"Expected a 2D or 3D array, not one of shape {shape}.")
+    flat = shape.index(1) if len(shape) == 3 and 1 in shape else None
+    return tuple(axis for axis in range(len(shape)) if axis != flat)
+
+
+def checked_spacing(spacing: Spacing, ndim: int) -> np.ndarray:
+    edges = np.ones(ndim) if spacing is None else np.array(spacing, float)
+    if edges.shape != (ndim,) or not (np.isfinite(edges) & (edges > 0)).all():
+        raise InputError(
+            f"The spacing must be {ndim} positive numbers, in the array's axis order, not {spacing}."
+        )
+    return edges

@@ -1,0 +1,116 @@
+"""Reconnect a broken segmentation."""
+
+from dataclasses import replace
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from pnp_postprocess.belief import coarseness, solve_belief
+from pnp_postprocess.editing import Change, Editor
+from pnp_postprocess.errors import InputError
+from pnp_postprocess.frame import Frame
+from pnp_postprocess.inputs import Spacing, as_mask_and_probabilities, checked_spacing, spatial_axes
+from pnp_postprocess.reconnector import Reconnector
+from pnp_postprocess.rules import RULES, Rules, Strength
+from pnp_postprocess.shape import mean_radius
+
+MARGIN = 16  # voxels around the mask in which a bridge may run
+
+
+def refine(array: np.ndarray, **options: Any) -> np.ndarray:
+    """Bridge the gaps of a 2D or 3D structure and drop its specks. Returns a boolean mask.
+
+    `array` is a mask, or a float map of foreground probability, in which NaN counts as 0.
+    `find_changes` has the options, and tells what was changed.
+
+    >>> broken = np.zeros((40, 80), bool)
+    >>> broken[19:22, 5:38] = broken[19:22, 42:75] = True
+    >>> bool(refine(broken)[20, 5:75].all())
+    True
+    """
+    mask, probabilities = as_mask_and_probabilities(np.asarray(array))
+    refined = mask.copy()
+    for change in find_changes(mask, probabilities, **options):
+        refined[tuple(change.voxels.T)] = change.kind != "removal"
+    return refined
+
+
+def find_changes(
+    mask: np.ndarray,
+    probabilities: np.ndarray | None = None,
+    *,
+    spacing: Spacing = None,
+    max_length: float | None = None,
+    strength: Strength | Rules = "normal",
+    reconnector: Reconnector | str | PathLike[str] | None = None,
+    closed: np.ndarray | None = None,
+    device: str = "cpu",
+) -> list[Change]:
+    """The bridges, extensions and removals that would mend a boolean mask.
+
+    Args:
+        probabilities: the map from which the mask came. Its faint ridges guide the bridges.
+        spacing: a voxel's edges, in the array's axis order.
+        max_length: of a bridge, in the units of the spacing. Default: 20 mean radii.
+        strength: "gentle", "normal" or "strong".
+        reconnector: a file from `curvi export-reconnector`, in place of the shipped one.
+        closed: where nothing may be added. A piece that reaches into it is never removed.
+        device: where the reconnector runs.
+    """
+    axes, edges = spatial_axes(mask.shape), checked_spacing(spacing, mask.ndim)
+    rules = strength if isinstance(strength, Rules) else RULES.get(strength)
+    if rules is None:
+        raise InputError(f"The strength must be one of {', '.join(RULES)}, not {strength!r}.")
+    if max_length is not None and not max_length >= 0:
+        raise InputError(f"The maximum length of a bridge must be 0 or more, not {max_length}.")
+    for other in (probabilities, closed):
+        if other is not None and other.shape != mask.shape:
+            raise InputError(
+                f"Expected an array of the mask's shape {mask.shape}, not {other.shape}."
+            )
+    prior = Reconnector.choose(reconnector, len(axes))
+    if not mask.any() or mask.all():
+        return []
+
+    shape, unit = [mask.shape[axis] for axis in axes], edges[list(axes)].min()
+    frame = Frame(mask.reshape(shape), edges[list(axes)] / unit, MARGIN)
+    structure = np.ascontiguousarray(frame.view(mask.reshape(shape)), bool)
+    evidence = structure
+    if probabilities is not None:
+        evidence = np.array(frame.view(probabilities.reshape(shape)), np.float32, order="C")
+        np.fmin(np.fmax(evidence, structure * np.float32(0.5), out=evidence), 1, out=evidence)
+    radius = max(mean_radius(structure, frame.spacing), 1.0)
+    factors = coarseness(radius, frame.spacing)
+    belief = solve_belief(
+        evidence,
+        factors=factors,
+        spacing=frame.spacing,
+        reconnector=prior,
+        rules=rules,
+        device=device,
+    )
+    editor = Editor(
+        structure,
+        evidence,
+        belief,
+        None if closed is None else frame.view(closed.reshape(shape)),
+        spacing=frame.spacing,
+        radius=radius,
+        coarseness=factors,
+        max_length=rules.max_length * radius if max_length is None else max_length / unit,
+        rules=rules,
+    )
+
+    def placed(voxels: np.ndarray) -> np.ndarray:
+        return frame.original(voxels) @ np.eye(mask.ndim, dtype=int)[list(axes)]
+
+    return [
+        replace(
+            c,
+            voxels=placed(c.voxels),
+            position=placed(c.position),
+            length=c.length and c.length * unit,
+        )
+        for c in editor.edit()
+    ]

@@ -1,0 +1,89 @@
+"""Measures of a mask: its pieces, its thickness, and whether it is made of tubes."""
+
+import math
+
+import cc3d
+import numpy as np
+
+from pnp_postprocess.grid import widen
+from pnp_postprocess.skeleton import skeletonize
+
+ELONGATION = 4.0  # length over width: a ball has 1.6, a disc 2.2, an ellipsoid of 2:1:1 about 2
+TUBULAR_SHARE = 0.25
+
+
+def label_pieces(mask: np.ndarray, *, diagonal: bool = True) -> tuple[np.ndarray, int]:
+    """Number the connected pieces from 1, and count them."""
+    connectivity = 3**mask.ndim - 1 if diagonal else 2 * mask.ndim
+    return cc3d.connected_components(
+        np.ascontiguousarray(mask), connectivity=connectivity, return_N=True
+    )
+
+
+def cross_section(radius: float, ndim: int) -> float:
+    return 2 * radius if ndim == 2 else math.pi * radius**2
+
+
+def _radius(volume: np.ndarray | float, faces: np.ndarray | float, ndim: int) -> np.ndarray | float:
+    staircase = 4 / math.pi if ndim == 2 else 1.5  # by this, voxel faces overstate a smooth surface
+    return (ndim - 1) * volume * staircase / faces
+
+
+def exposed_faces(
+    mask: np.ndarray, spacing: np.ndarray
+) -> tuple[tuple[np.ndarray, ...], np.ndarray]:
+    """The mask's voxels, and the area of each that faces the background, over a voxel's volume."""
+    voxels = np.unravel_index(np.flatnonzero(mask), mask.shape)
+    faces = np.zeros(len(voxels[0]), np.float32)
+    for axis, at in enumerate(voxels):
+        for step in (-1, 1):
+            beside = (
+                *voxels[:axis],
+                (at + step).clip(0, mask.shape[axis] - 1),
+                *voxels[axis + 1 :],
+            )
+            faces += ~mask[beside] / np.float32(spacing[axis])
+    return voxels, faces
+
+
+def mean_radius(mask: np.ndarray, spacing: np.ndarray) -> float:
+    """The radius of a tube with the mask's ratio of volume to surface, in the spacing's units."""
+    faces = exposed_faces(mask, spacing)[1]
+    return float(_radius(len(faces), max(faces.sum(dtype=float), 1 / spacing.min()), mask.ndim))
+
+
+def is_tubular(mask: np.ndarray, spacing: np.ndarray) -> bool:
+    """Whether a fair share of the mask lies in pieces that are much longer than they are wide."""
+    pieces, count = label_pieces(mask)
+    voxels, faces = exposed_faces(mask, spacing)
+    if not faces.any():
+        return False
+    piece = pieces[voxels] - 1
+    sizes = np.bincount(piece, minlength=count)
+    spread = np.zeros(count)
+    for at, edge in zip(voxels, spacing, strict=True):
+        centre = np.bincount(piece, at) / sizes
+        spread += np.bincount(piece, ((at - centre[piece]) * edge) ** 2) / sizes
+    radii = _radius(sizes, np.bincount(piece, faces), mask.ndim)
+    across = radii**2 * (1 / 3 if mask.ndim == 2 else 1 / 2)  # a tube's own share of the spread
+    lengths = np.sqrt(12 * np.maximum(spread - across, 0))
+    return bool(sizes[lengths >= ELONGATION * 2 * radii].sum() >= TUBULAR_SHARE * sizes.sum())
+
+
+def piece_voxels(pieces: np.ndarray) -> list[np.ndarray]:
+    """The indices `(n, ndim)` of each numbered piece."""
+    flat = np.flatnonzero(pieces)
+    flat = flat[np.argsort(pieces.ravel()[flat], kind="stable")]
+    voxels = np.stack(np.unravel_index(flat, pieces.shape), axis=1)
+    return np.split(voxels, np.flatnonzero(np.diff(pieces.ravel()[flat])) + 1) if len(flat) else []
+
+
+def centerline_radii(mask: np.ndarray, spacing: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The centerline's points and the radius at each, both in the units of the spacing."""
+    from scipy import spatial
+
+    points = np.argwhere(skeletonize(mask)) * spacing
+    outside = np.argwhere(widen(mask) & ~mask) * spacing
+    if not len(outside):
+        return points[:0], np.empty(0)
+    return points, spatial.cKDTree(outside).query(points)[0] - spacing.min() / 2
