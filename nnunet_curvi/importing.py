@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nnunet_curvi.evaluation.cases import labels_on_grid
+from nnunet_curvi.files.masks import labels_on_grid
 from nnunet_curvi.files.conversion import fitting_ending, write_channels, write_on_grid
 from nnunet_curvi.files.formats import Image, read_image, require_same_grid
 from pnp_postprocess.errors import InputError

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from pnp_postprocess.belief import coarseness, solve_belief
+from pnp_postprocess.belief import solve_belief
+from pnp_postprocess.scaling import coarseness
 from pnp_postprocess.editing import Change, Editor
 from pnp_postprocess.errors import InputError
 from pnp_postprocess.frame import Frame

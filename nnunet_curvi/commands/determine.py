@@ -72,9 +72,9 @@ def determine(
     import numpy as np
 
     from nnunet_curvi import choosing
-    from nnunet_curvi.evaluation.cases import Reference, labels_on_grid
+    from nnunet_curvi.evaluation.cases import Reference
     from nnunet_curvi.evaluation.metrics import Metrics, mean_metrics
-    from nnunet_curvi.files.masks import read_mask
+    from nnunet_curvi.files.masks import labels_on_grid, read_mask
     from nnunet_curvi.postprocessing import write_steps
     from nnunet_curvi.structures import Scheme
     from pnp_postprocess.grid import as_triple

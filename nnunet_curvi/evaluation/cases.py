@@ -6,15 +6,8 @@ from typing import Any
 import numpy as np
 
 from nnunet_curvi.evaluation.metrics import Metrics, evaluate
-from nnunet_curvi.files.formats import Image, require_same_grid
-from nnunet_curvi.files.masks import read_mask
+from nnunet_curvi.files.masks import labels_on_grid, read_mask
 from nnunet_curvi.structures import Structure
-
-
-def labels_on_grid(path: Path, image: Image) -> np.ndarray:
-    mask = read_mask(path)
-    require_same_grid(mask.image, image)
-    return mask.labels.reshape(image.shape)
 
 
 class Reference:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nnunet_curvi.files.formats import Image, read_image
+from nnunet_curvi.files.formats import Image, read_image, require_same_grid
 from pnp_postprocess.errors import InputError
 from pnp_postprocess.grid import distinct_values
 
@@ -53,6 +53,12 @@ def read_mask(path: Path) -> Mask:
         )
     labels = np.ascontiguousarray(values, np.uint8 if present.max(initial=0) < 256 else np.uint16)
     return Mask(image, labels, [int(value) for value in present])
+
+
+def labels_on_grid(path: Path, image: Image) -> np.ndarray:
+    mask = read_mask(path)
+    require_same_grid(mask.image, image)
+    return mask.labels.reshape(image.shape)
 
 
 def _is_smoothed(values: np.ndarray) -> bool:

@@ -54,7 +54,7 @@ def pairs_from_mask(
     **kinds: bool,
 ) -> Iterator[Pair]:
     """Endless pairs of the given shape, cut from a true mask at the scale at which `refine` works."""
-    from pnp_postprocess.belief import coarseness, shrink
+    from pnp_postprocess.scaling import coarseness, shrink  # imports torch
 
     mask, spacing = mask[bounding_box(mask, max(shape) // 2)], spacing / spacing.min()
     factors = coarseness(mean_radius(mask, spacing), spacing)

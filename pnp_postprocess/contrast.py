@@ -1,0 +1,57 @@
+"""Flatten an image so that its background is 0 and its thin structures are about 1."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage
+
+from pnp_postprocess.ridges import line_responses, polarity_and_scale, remove_background, sample
+from pnp_postprocess.scaling import factors_for, shrink
+
+SIGNS = {"auto": 0, "bright": 1, "dark": -1}
+RIM = 3  # voxels at the edge of a field of view, which are often already dark
+LINE_WEIGHT = 5.0
+THRESHOLD = 2.1  # in deviations of the noise
+PEAK_SHARE = 0.15  # of the nearby peak, which bounds the width of strong structures
+FAINTEST = 0.03  # of the strongest structures, for images with next to no noise
+
+
+class Contrast(NamedTuple):
+    values: np.ndarray  # on a grid that is coarser than the image's by `factors`
+    factors: np.ndarray
+    spacing: np.ndarray
+
+
+def measure_contrast(
+    grey: np.ndarray, fov: np.ndarray, spacing: np.ndarray, sign: int, device: str
+) -> Contrast | None:
+    """None if there is nothing to see. A `sign` of 0 is found from the image."""
+    if not fov.any() or np.ptp(grey[fov]) == 0:
+        return None
+    if not fov.all():
+        inner = ndimage.minimum_filter(fov, 2 * np.rint(RIM / spacing).astype(int) + 1)
+        nearest = ndimage.distance_transform_edt(
+            ~(inner if inner.any() else fov), spacing, False, True
+        )
+        grey = grey[tuple(nearest)]
+    sign, scale = polarity_and_scale(grey, fov, spacing, sign)
+    factors = factors_for(scale / 3, spacing)
+    inside, spacing = shrink(fov, factors) > 0, spacing * factors / (spacing * factors).min()
+
+    residual, unevenness = remove_background(sign * shrink(grey, factors), spacing)
+    lines = line_responses(residual, spacing, device)[0]
+    # Noise answers the line filter too, and more where the image is rough.
+    usual = ndimage.uniform_filter(
+        np.minimum(lines, np.quantile(sample(lines, inside), 0.7)), np.ceil(35 / spacing)
+    )
+    f = ndimage.gaussian_filter(residual, 0.9 / spacing) + LINE_WEIGHT * (lines - 1.5 * usual)
+    f -= 0.5 * np.maximum(unevenness - np.quantile(sample(unevenness, inside), 0.8), 0)
+
+    # Structures lie on the high side, so the low side shows the noise alone.
+    low, background, strongest = np.quantile(sample(f, inside), [0.16, 0.5, 0.999])
+    f -= background
+    threshold = max(
+        THRESHOLD * (background - low), FAINTEST * (strongest - background), 1e-6 * np.ptp(grey)
+    )
+    f /= 2 * np.maximum(PEAK_SHARE * ndimage.maximum_filter(f, 5), np.float32(threshold))
+    return Contrast(f.clip(0, 1.5) * inside, factors, spacing)

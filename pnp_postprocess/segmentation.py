@@ -1,0 +1,101 @@
+"""Segment curvilinear structures without labels."""
+
+from dataclasses import replace
+from os import PathLike
+from typing import Literal
+
+import numpy as np
+from scipy import special
+from skimage.color import rgb2gray
+
+from pnp_postprocess.contrast import SIGNS, Contrast, measure_contrast
+from pnp_postprocess.errors import InputError
+from pnp_postprocess.inputs import Spacing, checked_spacing, spatial_axes
+from pnp_postprocess.reconnector import Reconnector
+from pnp_postprocess.refinement import refine
+from pnp_postprocess.rules import RULES
+from pnp_postprocess.scaling import enlarge
+from pnp_postprocess.solver import DataTerm, Solver
+
+SMOOTHING = 0.12  # λ, for an image scaled so that the noise is about a quarter
+TV_STEPS = 60
+SHARPNESS = 6.0  # how fast the evidence falls from 1 to 0 around the threshold
+# An image's noise makes more specks and false ridges than a network's prediction has.
+NOISY_RULES = replace(
+    RULES["normal"],
+    join_budget=3.0,
+    speck_length=14.0,
+    extension_belief=2.0,
+    loop_belief=0.5,
+    width_belief=0.4,
+)
+
+
+def segment(
+    image: np.ndarray,
+    fov: np.ndarray | None = None,
+    *,
+    structures: Literal["auto", "bright", "dark"] = "auto",
+    spacing: Spacing = None,
+    tv_only: bool = False,
+    reconnector: Reconnector | str | PathLike[str] | None = None,
+    device: str = "cpu",
+) -> np.ndarray:
+    """The boolean mask of the thin structures in a picture or a volume.
+
+    Polarity, scale, constants and λ come from the image alone.
+
+    >>> image = np.random.default_rng(0).normal(size=(96, 96))
+    >>> image[46:49] -= 8
+    >>> bool(segment(image)[47].all())
+    True
+
+    Args:
+        image: grey, or with a last axis of 3 or 4 for RGB or RGBA.
+        fov: the field of view. Nothing outside it is looked at or marked.
+        tv_only: stop after total variation, without the reconnector.
+    """
+    grey = _grey(np.asarray(image), fov)
+    axes = list(spatial_axes(grey.shape))
+    if structures not in SIGNS:
+        raise InputError(f"structures must be one of {', '.join(SIGNS)}, not {structures!r}.")
+    if fov is not None and fov.shape != grey.shape:
+        raise InputError(
+            f"The field of view has the shape {fov.shape}, and the image {grey.shape}."
+        )
+    shape, edges = tuple(np.take(grey.shape, axes)), checked_spacing(spacing, grey.ndim)[axes]
+    visible = (np.isfinite(grey) if fov is None else np.isfinite(grey) & (fov != 0)).reshape(shape)
+    prior = None if tv_only else Reconnector.choose(reconnector, len(axes))
+    contrast = measure_contrast(
+        grey.reshape(shape), visible, edges / edges.min(), SIGNS[structures], device
+    )
+    if contrast is None:
+        return np.zeros(grey.shape, bool)
+    u = _total_variation(contrast)
+    if prior is not None:
+        evidence = special.expit(SHARPNESS * np.log(np.maximum(2 * contrast.values, 0.05)))
+        evidence = np.where(u > 0.5, np.maximum(evidence, 0.51), np.minimum(evidence, 0.49))
+        mask = refine(
+            evidence,
+            spacing=contrast.spacing,
+            strength=NOISY_RULES,
+            reconnector=prior,
+            device=device,
+        )
+        u = mask.astype(np.float32)
+    return ((enlarge(u, contrast.factors, shape) > 0.5) & visible).reshape(grey.shape)
+
+
+def _grey(image: np.ndarray, fov: np.ndarray | None) -> np.ndarray:
+    coloured = (
+        image.ndim > 2 and image.shape[-1] in (3, 4) and (fov is None or fov.ndim < image.ndim)
+    )
+    return rgb2gray(image[..., :3].astype(np.float32)) if coloured else image.astype(np.float32)
+
+
+def _total_variation(contrast: Contrast) -> np.ndarray:
+    data = DataTerm.two_phase(contrast.values, foreground=1, background=0)
+    start = contrast.values.clip(0, 1)
+    return Solver(data, start=start, smoothing=SMOOTHING, step=1.0, spacing=contrast.spacing).run(
+        TV_STEPS
+    )

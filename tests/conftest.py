@@ -1,0 +1,40 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+# Two test workers and their child processes share the cores, so waiting threads must not spin.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=25,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def seeded_torch():
+    import torch
+
+    torch.manual_seed(0)
+
+
+@pytest.fixture
+def curvi(capsys):
+    """Run a `curvi` command in this process, check its exit status, and return what it printed."""
+    from nnunet_curvi.cli import main
+
+    def run(*arguments, status=0):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main(list(map(str, arguments)))
+        printed = "".join(capsys.readouterr())
+        assert stop.value.code == status, printed
+        return printed
+
+    return run
