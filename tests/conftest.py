@@ -5,6 +5,7 @@ from hypothesis import HealthCheck, settings
 
 # Two test workers and their child processes share the cores, so waiting threads must not spin.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+os.environ.update(nnUNet_def_n_proc="1", nnUNet_n_proc_DA="1")
 
 settings.register_profile(
     "seeded",
@@ -22,6 +23,19 @@ def seeded_torch():
     import torch
 
     torch.manual_seed(0)
+
+
+@pytest.fixture(scope="module")
+def workspace(tmp_path_factory):
+    """Fresh nnU-Net folders, for this process and its children."""
+    from nnunet_curvi.workspace import Workspace
+
+    work = Workspace(tmp_path_factory.mktemp("nnunet"), workers=1)
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in work.variables.items():
+            patch.setenv(name, value)
+        patch.chdir(work.folder)
+        yield work
 
 
 @pytest.fixture

@@ -1,0 +1,56 @@
+"""nnU-Net's real commands and classes, called in this process to save their start-up."""
+
+import json
+import os
+import sys
+from importlib.metadata import entry_points
+from pathlib import Path
+from unittest.mock import patch
+
+import torch
+
+BRIEF = {"num_epochs": 1, "num_iterations_per_epoch": 2, "num_val_iterations_per_epoch": 1}
+
+
+def command(program, *arguments):
+    (entry,) = entry_points(group="console_scripts", name=program)
+    with patch.object(sys, "argv", [program, *map(str, arguments)]):
+        entry.load()()
+
+
+def preprocess(dataset, *configurations):
+    command(
+        "nnUNetv2_plan_and_preprocess", "-d", dataset, "-c", *configurations, "-np", 1, "-npfp", 1
+    )
+
+
+def plans_file(dataset, name="nnUNetPlans"):
+    return (
+        next(Path(os.environ["nnUNet_preprocessed"]).glob(f"Dataset{dataset:03}_*"))
+        / f"{name}.json"
+    )
+
+
+def edit_plans(dataset, name, changes, source="nnUNetPlans"):
+    """Write plans in which each configuration named in `changes` is updated or added."""
+    plans = json.loads(plans_file(dataset, source).read_text()) | {"plans_name": name}
+    for configuration, values in changes.items():
+        plans["configurations"].setdefault(configuration, {}).update(values)
+    plans_file(dataset, name).write_text(json.dumps(plans))
+
+
+def make_trainer(dataset, configuration, trainer="SSLHTCTrainer", source="nnUNetPlans", **options):
+    from nnunetv2.run.run_training import get_trainer_from_args
+
+    edit_plans(dataset, "brief", {configuration: {"curvi": BRIEF | options}}, source)
+    return get_trainer_from_args(
+        str(dataset), configuration, 0, trainer, "brief", device=torch.device("cpu")
+    )
+
+
+def load_predictor(model_folder):
+    from nnunetv2.inference.predict_from_raw_data import nnUNetPredictor
+
+    predictor = nnUNetPredictor(device=torch.device("cpu"), use_mirroring=False, allow_tqdm=False)
+    predictor.initialize_from_trained_model_folder(str(model_folder), [0])
+    return predictor

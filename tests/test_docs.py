@@ -1,0 +1,60 @@
+import doctest
+import importlib
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+import typer
+from PIL import Image
+
+from nnunet_curvi.cli import _repeat_fold_flag, app
+from nnunet_curvi.training.options import Options
+
+ROOT = Path(__file__).parents[1]
+PAGES = "\n".join(page.read_text() for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")))
+COMMANDS = typer.main.get_command(app).commands
+WITH_EXAMPLES = [
+    ".".join(file.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+    for package in ("nnunet_curvi", "pnp_postprocess")
+    for file in sorted((ROOT / package).rglob("*.py"))
+    if ">>>" in file.read_text()
+]
+
+
+@pytest.mark.parametrize("module", WITH_EXAMPLES)
+def test_docstring_examples(module):
+    failed, attempted = doctest.testmod(importlib.import_module(module))
+    assert attempted
+    assert not failed
+
+
+def test_python_in_the_manual_runs():
+    blocks = re.findall(r"```python\n(.*?)```", PAGES, re.DOTALL)
+    assert blocks
+    for block in blocks:
+        exec(block, {})
+
+
+def test_each_documented_command_parses():
+    examples = [re.search(r"Example: (.*)", command.help)[1] for command in COMMANDS.values()]
+    for line in examples + re.findall(r"^curvi .*", PAGES, re.MULTILINE):
+        _, name, *arguments = _repeat_fold_flag(shlex.split(line, comments=True))
+        assert COMMANDS[name].make_context(name, arguments).params
+
+
+def test_each_option_is_documented():
+    assert [name for name in Options.model_fields if f"`{name}`" not in PAGES] == []
+
+
+def test_demo_trains_and_reconnects(curvi, tmp_path, monkeypatch):
+    for variable in ("nnUNet_raw", "nnUNet_preprocessed", "nnUNet_results"):
+        monkeypatch.delenv(variable, raising=False)
+    printed = curvi("demo", "-o", tmp_path / "démo folder", "--steps", 80)
+    (dice, before), (_, after) = (
+        map(float, re.search(rf"{title} +([\d.]+) +([\d.]+)", printed).groups())
+        for title in ("nnUNetv2_predict", "curvi refine")
+    )
+    assert dice > 60
+    assert after < before / 2
+    assert Image.open(tmp_path / "démo folder/demo.png").width > 1000

@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+from shapes import cut_tube, pieces, tube
+
+from nnunet_curvi.label_maps import refine_structure
+from nnunet_curvi.structures import Structure
+from pnp_postprocess.grid import widen
+
+both_dimensions = pytest.mark.parametrize("ndim", [2, 3])
+
+
+def refined(labels, *groups):
+    labels = labels.astype(np.uint8)
+    for group in groups:
+        refine_structure(labels, Structure("", group, 0), spacing=np.ones(labels.ndim))
+    return labels
+
+
+@both_dimensions
+def test_each_class_is_mended_with_its_own_label(ndim):
+    labels = np.concatenate([cut_tube(ndim) * 1, cut_tube(ndim) * 7], axis=-2)
+    result = refined(labels, (1,), (7,))
+    assert pieces(result == 1) == pieces(result == 7) == 1
+    np.testing.assert_array_equal(result[labels > 0], labels[labels > 0])
+
+
+@both_dimensions
+@pytest.mark.parametrize("groups", [[(1,), (2,)], [(1, 2)]], ids=["classes", "one region"])
+def test_an_artery_is_never_joined_to_a_vein(ndim, groups):
+    labels = cut_tube(ndim) * np.where(np.arange(80) < 38, 1, 2)
+    np.testing.assert_array_equal(refined(labels, *groups), labels)
+
+
+@both_dimensions
+def test_a_bridge_neither_overwrites_nor_touches_another_label(ndim):
+    labels = cut_tube(ndim, gap=6).astype(np.uint8)
+    labels[(*(11, 16)[1 - ndim :], 39)] = 2
+    result = refined(labels, (1,))
+    assert pieces(result == 1) == 1
+    assert (result == 2).sum() == 1
+    assert not (widen(result == 2) & (result == 1)).any()
+
+
+def test_a_region_is_mended_across_its_labels():
+    labels = cut_tube(2).astype(np.uint8)
+    labels[:, 10:14] *= 3  # where a vein crosses
+    result = refined(labels, (1, 3))
+    assert pieces(result > 0) == 1
+    assert set(result[result != labels]) == {1}
+
+
+@both_dimensions
+def test_an_organ_and_its_lesions_stay_as_they_are(ndim):
+    grid = np.indices((50, 50, 90)[-ndim:]).T
+
+    def ball(x, radius, stretch=1):
+        return (
+            np.linalg.norm((grid - (24, 24, x)[-ndim:]) / (1, 1, stretch)[-ndim:], axis=-1)
+            <= radius
+        ).T
+
+    labels = (ball(28, 14, 1.7) | ball(58, 5) | ball(80, 1)).astype(np.uint8)
+    assert refine_structure(labels, Structure("liver", (1,), 1), spacing=np.ones(ndim)) is None
+    assert pieces(labels) == 3
+
+
+def test_a_small_piece_that_hangs_on_another_class_stays():
+    labels = tube((60, 80), 10, 2, 78) + 2 * tube((60, 80), 45, 2, 78)
+    labels[42:44, 40] = labels[28:30, 40] = 1
+    result = refined(labels, (1,))
+    assert result[42:44, 40].all()
+    assert not result[28:30, 40].any()

@@ -1,0 +1,107 @@
+import gudhi
+import numpy as np
+import pytest
+import torch
+from hypothesis import assume, given
+from hypothesis import strategies as st
+from monai import metrics
+from scipy import ndimage
+from shapes import cut_tube, tube
+
+from nnunet_curvi import evaluate
+
+shapes = st.lists(st.integers(2, 10), min_size=2, max_size=3)
+
+
+def blobs(shape, seed, share=0.5):
+    field = ndimage.gaussian_filter(np.random.default_rng(seed).random(shape), 0.5)
+    return field < np.quantile(field, share)
+
+
+def betti(mask, **options):
+    scores = evaluate(mask, mask, **options)
+    return [scores[name] for name in ("b0", "b1", "b2", "euler")]
+
+
+def test_shapes_of_known_topology():
+    z, y, x = np.indices((25, 25, 25)) - 12
+    radius, torus = np.sqrt(z**2 + y**2 + x**2), np.hypot(np.hypot(y, x) - 8, z) < 2.5
+    assert betti(radius < 9) == [1, 0, 0, 1]
+    assert betti(abs(radius - 8) < 2) == [1, 0, 1, 2]
+    assert betti(torus) == [1, 1, 0, 0]
+    assert betti(torus | (radius < 1)) == betti(torus[12] | (radius[12] < 1)) == [2, 1, 0, 1]
+    assert betti(torus | (radius < 1), min_piece=2) == [1, 1, 0, 0]
+    assert betti(radius[12] > 0, min_hole=2) == [1, 0, 0, 1]
+
+
+@given(shapes, st.integers(0, 999), st.floats(0.1, 0.95))
+def test_betti_numbers_equal_gudhis(shape, seed, share):
+    mask = blobs(shape, seed, share)
+    cubes = gudhi.CubicalComplex(top_dimensional_cells=1.0 - mask)
+    cubes.compute_persistence()
+    assert betti(mask)[:3] == cubes.persistent_betti_numbers(0, 0)[:3]
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@given(shapes, st.integers(0, 999))
+def test_overlap_and_distances_equal_monais(shape, seed):
+    ours, theirs, spacing = (
+        blobs(shape, seed),
+        blobs(shape, seed + 1, 0.3),
+        [2.5, 0.7, 1.1][: len(shape)],
+    )
+    assume(theirs.any())
+    pair = [torch.from_numpy(mask)[None, None] for mask in (ours, theirs)]
+    confusion = metrics.get_confusion_matrix(*pair)
+    names = {
+        "dice": "f1 score",
+        "iou": "threat score",
+        "precision": "ppv",
+        "recall": "tpr",
+        "mcc": "mcc",
+    }
+    expected = {
+        key: 100 * metrics.compute_confusion_matrix_metric(name, confusion)
+        for key, name in names.items()
+    }
+    expected["assd"] = metrics.compute_average_surface_distance(
+        *pair, True, symmetric=True, spacing=spacing
+    )
+    expected["hd95"] = metrics.compute_hausdorff_distance(
+        *pair, True, percentile=95, spacing=spacing
+    )
+    scores = evaluate(ours, theirs, spacing=spacing)
+    assert {key: scores[key] for key in expected} == pytest.approx(
+        {key: float(value) for key, value in expected.items()}, abs=1e-3
+    )
+
+
+def test_centerline_metrics_of_a_cut_line():
+    whole, cut = cut_tube(2, 0, 0), cut_tube(2, 7, 0)
+    scores = evaluate(cut, whole)
+    assert scores["reach"] == pytest.approx(100 * 32 / 71)
+    assert scores["cldice"] == pytest.approx(200 * 64 / (64 + 71))
+    assert evaluate(cut, whole, before=whole)["lost"] == pytest.approx(100 * 5 / 71)
+    scores = evaluate(whole | tube(whole.shape, 25, 0, 15, 0), whole, before=cut)
+    assert (scores["new_centerline"], scores["new_right"], scores["lost"]) == (20, 25, 0)
+
+
+def test_what_is_not_valid_does_not_count():
+    valid = np.broadcast_to(np.arange(80) < 30, (30, 80))
+    scores = evaluate(cut_tube(2) | ~valid, cut_tube(2, gap=0), valid=valid)
+    assert (scores["dice"], scores["mcc"], scores["hd95"], scores["b0_error"]) == (100, 100, 0, 0)
+
+
+def test_empty_masks_have_the_documented_values():
+    empty, full = np.zeros((3, 4), bool), np.ones((3, 4), bool)
+    percents = ("dice", "iou", "precision", "recall", "mcc", "cldice", "reach")
+    for ours, theirs, percent, distance in (
+        (empty, empty, 100, 0),
+        (full, full, 100, 0),
+        (empty, full, 0, 5),
+        (full, empty, 0, 5),
+    ):
+        scores = evaluate(ours, theirs, before=empty)
+        assert np.isfinite(list(scores.values())).all()
+        assert {scores[name] for name in percents} == {percent}
+        assert scores["assd"] == scores["hd95"] == distance

@@ -1,0 +1,185 @@
+import itertools
+
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from shapes import broken_tree, cut_tube, pieces, tube
+
+from nnunet_curvi.evaluation.metrics import evaluate, mean_metrics
+from pnp_postprocess import InputError, Reconnector, find_changes, reconnector, refine
+from pnp_postprocess.synth import random_pair
+
+both_dimensions = pytest.mark.parametrize("ndim", [2, 3])
+
+
+@both_dimensions
+@pytest.mark.parametrize(("radius", "gap"), [(0.5, 3), (1.5, 5), (4, 6), (7, 8)])
+def test_a_gap_is_bridged_within_the_vessel(ndim, radius, gap):
+    cut = cut_tube(ndim, gap, radius)
+    refined = refine(cut)
+    assert pieces(refined) == 1
+    assert refined[cut].all()
+    assert not (refined & ~cut_tube(ndim, 0, radius + 1)).any()
+    assert refined[..., 36 + gap // 2].sum() >= 0.5 * cut[..., 20].sum()
+
+
+@both_dimensions
+@pytest.mark.parametrize(("radius", "apart"), [(0.5, 4), (1.5, 6), (1.5, 9), (3, 10)])
+@pytest.mark.parametrize("strength", ["gentle", "normal", "strong"])
+def test_vessels_side_by_side_stay_apart(ndim, radius, apart, strength):
+    shape = (24, 40, 90)[-ndim:]
+    pair = tube(shape, (11, 14)[1 - ndim :], 5, 85, radius) | tube(
+        shape, (11, 14 + apart)[1 - ndim :], 12, 78, radius
+    )
+    np.testing.assert_array_equal(refine(pair, strength=strength), pair)
+
+
+@both_dimensions
+def test_a_gap_longer_than_the_limit_is_a_finding(ndim):
+    cut, spacing = cut_tube(ndim, gap=5), [0.5] * ndim
+    assert pieces(refine(cut, spacing=spacing, max_length=2.5)) == 2
+    (bridge,) = find_changes(cut, spacing=spacing, max_length=3.5)
+    assert (bridge.kind, bridge.position[-1]) == ("bridge", 38)
+    assert 3 <= bridge.length <= 3.5
+    assert pieces(refine(cut_tube(ndim, gap=25, radius=0.5))) == 2
+
+
+def test_a_faint_ridge_guides_a_bridge_that_the_mask_could_not_justify():
+    y, x = np.indices((60, 120))
+    curve = np.exp(-((y - 20 - 14 * np.exp(-((x - 60) ** 2) / 70)) ** 2) / 4)
+    probabilities = curve * np.where(abs(x - 60) < 11, 0.25, 0.98)
+    (bridge,) = find_changes(probabilities > 0.5, probabilities, max_length=45)
+    assert curve[tuple(bridge.position)] > 0.7
+    assert 0.1 < bridge.lowest_probability <= 0.25
+
+
+def test_a_broken_ring_is_closed():
+    y, x = np.indices((90, 90)) - 45
+    ring = (abs(np.hypot(y, x) - 30) < 1.6) & ~((abs(y) < 3) & (x > 0))
+    assert evaluate(refine(ring), ring)["b1"] == 1
+
+
+@both_dimensions
+def test_specks_go_but_never_a_large_piece_or_the_last_one(ndim):
+    shape = (20, 90, 70)[-ndim:]
+    large = tube(shape, (9, 10)[1 - ndim :], 3, 65) | tube(shape, (9, 80)[1 - ndim :], 10, 55)
+    speck = tube(shape, (9, 45)[1 - ndim :], 30, 32, 1)
+    np.testing.assert_array_equal(refine(large | speck, strength="strong"), large)
+    np.testing.assert_array_equal(refine(speck), speck)
+
+
+@pytest.mark.parametrize("shape", [(200, 200), (64, 64, 64)])
+def test_unseen_pairs_get_better_connected_by_true_bridges(shape):
+    pairs = [random_pair(np.random.default_rng([77, seed]), shape) for seed in range(6)]
+    before = mean_metrics([evaluate(broken > 0.5, whole) for broken, whole in pairs])
+    after = mean_metrics(
+        [evaluate(refine(broken), whole, before=broken > 0.5) for broken, whole in pairs]
+    )
+    assert after["b0_error"] < 0.3 * before["b0_error"]
+    assert after["reach"] > before["reach"] + 10
+    assert after["new_right"] > 80
+    assert after["lost"] < 1
+
+
+@given(
+    st.integers(2, 3).flatmap(
+        lambda n: st.tuples(st.permutations(range(n)), st.sets(st.integers(0, n - 1)))
+    )
+)
+def test_orientation_does_not_change_the_result(turn):
+    order, mirrored = turn
+    broken, spacing = broken_tree(len(order)).broken, np.array([2, 1, 1])[-len(order) :]
+    expected = refine(broken, spacing=spacing)
+    turned = refine(np.flip(broken, tuple(mirrored)).transpose(order), spacing=spacing[order])
+    assert (expected != (broken > 0.5)).any()
+    np.testing.assert_array_equal(turned, np.flip(expected, tuple(mirrored)).transpose(order))
+
+
+@given(st.lists(st.integers(1, 14), min_size=2, max_size=3), st.floats(0, 8), st.integers(0, 99))
+def test_each_changed_voxel_is_in_exactly_one_record(shape, power, seed):
+    probabilities = np.random.default_rng(seed).random(shape) ** power
+    closed = np.random.default_rng(seed + 1).random(shape) < 0.05
+    mask = probabilities > 0.5
+    touched = np.zeros(shape, int)
+    for change in find_changes(mask, probabilities, closed=closed):
+        at = tuple(change.voxels.T)
+        touched[at] += 1
+        assert (mask[at] == (change.kind == "removal")).all()
+        assert not closed[at].any()
+    assert touched.max() <= 1
+
+
+def test_every_spelling_of_a_mask_gives_one_result():
+    cut = cut_tube(2)
+    expected, with_nan = refine(cut), np.where(cut, 1, np.nan)
+    for spelled in (
+        cut * np.uint8(255),
+        cut * 255.0,
+        cut.astype(np.int16),
+        cut.astype(np.float16),
+        with_nan,
+        cut.tolist(),
+    ):
+        np.testing.assert_array_equal(refine(spelled), expected)
+    for axis in range(3):
+        np.testing.assert_array_equal(refine(np.expand_dims(cut, axis)).squeeze(), expected)
+
+
+@pytest.mark.parametrize(
+    ("shape", "value"), itertools.product([(1, 1), (5, 7), (0, 4), (3, 3, 3)], [False, True])
+)
+def test_empty_and_full_masks_stay(shape, value):
+    np.testing.assert_array_equal(refine(np.full(shape, value)), np.full(shape, value))
+
+
+@pytest.mark.parametrize(
+    ("array", "options", "message"),
+    [
+        (np.arange(9).reshape(3, 3), {}, "labels == 1"),
+        (np.linspace(-4, 4, 9).reshape(3, 3), {}, "from 0 to 1"),
+        (np.zeros((2, 3, 3, 3)), {}, "2D or 3D"),
+        (np.eye(3), {"spacing": (1, 0)}, "2 positive"),
+        (np.eye(3), {"strength": "hard"}, "gentle, normal, strong"),
+        (np.eye(3), {"reconnector": "missing.safetensors"}, "missing.safetensors"),
+    ],
+)
+def test_bad_input_is_explained(array, options, message):
+    with pytest.raises(InputError, match=message):
+        refine(array, **options)
+
+
+@both_dimensions
+def test_tiles_join_to_the_whole_image_and_empty_space_is_skipped(ndim, monkeypatch):
+    prior, evidence = Reconnector.shipped(ndim), broken_tree(ndim).broken
+    evidence = np.pad(np.concatenate([evidence] * 2, -1), [(0, 0)] * (ndim - 1) + [(0, 201)])
+    with torch.no_grad():
+        whole = prior.network(torch.from_numpy(evidence)[None, None])[0, 0].sigmoid().numpy()
+    monkeypatch.setitem(reconnector.TILE, ndim, {2: 64, 3: 40}[ndim])
+    tiled = prior(evidence)
+    assert not tiled[..., -70:].any()
+    np.testing.assert_allclose(tiled[..., :-201], whole[..., :-201], atol=1e-4)
+    np.testing.assert_allclose(tiled, whole, atol=0.01)
+
+
+@pytest.mark.parametrize(("ndim", "megabytes"), [(2, 5), (3, 8)])
+def test_shipped_files_are_small(ndim, megabytes):
+    assert len(Reconnector.shipped(ndim).content) < megabytes * 1e6
+
+
+def test_wrong_reconnector_files_are_explained():
+    content = Reconnector.shipped(2).content
+    newer = content.replace(b'"version":"1"', b'"version":"9"')
+    other = safetensors.torch.save({"w": torch.zeros(1)})
+    for wrong, message in (
+        (content[:-9], "damaged"),
+        (b"\x80\x04N.", "not a reconnector"),
+        (other, "not a reconnector"),
+        (newer, "Upgrade"),
+    ):
+        with pytest.raises(InputError, match=message):
+            Reconnector(wrong)
+    with pytest.raises(InputError, match="for 2D data"):
+        refine(cut_tube(3), reconnector=Reconnector(content))

@@ -1,0 +1,283 @@
+import csv
+import gzip
+import json
+import os
+import pickle
+from pathlib import Path
+
+import nibabel
+import numpy as np
+import pytest
+import SimpleITK as sitk
+import tifffile
+from nnunetv2.imageio.reader_writer_registry import recursive_find_reader_writer_by_name
+from PIL import Image
+from scipy.spatial.transform import Rotation
+from shapes import broken_tree, cut_tube, pieces, tube
+
+from nnunet_curvi.files.conversion import write_nifti
+from nnunet_curvi.files.masks import read_mask
+from pnp_postprocess import refine
+
+CUT = cut_tube(2)
+
+
+@pytest.fixture(autouse=True)
+def in_a_fresh_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("in").mkdir()
+
+
+def save(name, mask=CUT):
+    Path(name).parent.mkdir(exist_ok=True)
+    Image.fromarray(mask.astype(np.uint8)).save(name)
+
+
+def changes():
+    return list(csv.DictReader(Path("out/changes.csv").read_text("utf-8-sig").splitlines()))
+
+
+def with_palette(indices, palette):
+    picture = Image.fromarray(indices.astype(np.uint8))
+    picture.putpalette(palette)
+    return picture
+
+
+def coloured(foreground, background):
+    return Image.fromarray(np.uint8(np.where(CUT[..., None], foreground, background)))
+
+
+PICTURES = {
+    "white.png": lambda: Image.fromarray(CUT * np.uint8(255)),
+    "one bit.PNG": lambda: Image.fromarray(CUT),
+    "deep.png": lambda: Image.fromarray(CUT * np.uint16(65535)),
+    "grey.gif": lambda: Image.fromarray(CUT * np.uint8(255)),
+    "almost grey.gif": lambda: with_palette(CUT, [4, 2, 4, 252, 254, 252]),
+    "white first.png": lambda: with_palette(~CUT, [255, 255, 255, 0, 0, 0]),
+    "red first.png": lambda: with_palette(~CUT, [255, 0, 0, 0, 0, 0]),
+    "palette.tif": lambda: with_palette(CUT, [0, 0, 0, 0, 200, 0]),
+    "Müller é.v1.2.bmp": lambda: coloured((255, 255, 255), (0, 0, 0)),
+    "red.tiff": lambda: coloured((255, 0, 0), (0, 0, 0)),
+    "opaque.png": lambda: coloured((255, 255, 255, 255), (0, 0, 0, 255)),
+    "ink.png": lambda: coloured((0, 0, 0, 255), (0, 0, 0, 0)),
+    "two.dots.ppm": lambda: Image.fromarray(CUT * np.uint8(255)),
+    "float.TIF": lambda: Image.fromarray(CUT * np.float32(255)),
+    "fax.tif": lambda: Image.fromarray(CUT),
+}
+
+
+@pytest.mark.parametrize("name", PICTURES)
+def test_a_picture_as_people_save_it_gives_the_clean_result_in_its_own_colours(curvi, name):
+    PICTURES[name]().save(f"in/{name}")
+    Path(f"in/._{name}").write_bytes(b"\0\5")
+    Path("in/.DS_Store").touch()
+    curvi("refine", "-i", "in", "-o", "out")
+    given, written = (
+        np.array(Image.open(f"{folder}/{name}").convert("RGBA")) for folder in ("in", "out")
+    )
+    np.testing.assert_array_equal(
+        written, np.where(refine(CUT)[..., None], given[14, 10], given[0, 0])
+    )
+    assert Image.open(f"out/{name}").mode == Image.open(f"in/{name}").mode
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("a.nii.gz", np.int16(3)),
+        ("b.NII", np.float32(1)),
+        ("é c.NRRD", np.uint8(255)),
+        ("d.MHA", np.uint16(300)),
+    ],
+)
+def test_an_oblique_volume_keeps_its_geometry_and_the_record_has_world_coordinates(
+    curvi, name, value
+):
+    volume = sitk.GetImageFromArray(cut_tube(3) * value)
+    volume.SetSpacing((0.5, 0.5, 0.8))
+    volume.SetOrigin((-100.3, 20.7, 333.1))
+    volume.SetDirection((Rotation.from_euler("xz", [0.3, 1]).as_matrix() * [1, -1, 1]).ravel())
+    sitk.WriteImage(volume, name.lower())
+    given = sitk.ReadImage(name.lower())
+    Path(name.lower()).rename(f"in/{name}")
+    curvi("refine", "-i", f"in/{name}", "-o", "out", "--change-maps")
+
+    written = sitk.ReadImage(Path(f"out/{name}").rename(name.lower()))
+    for kept in ("GetOrigin", "GetSpacing", "GetDirection", "GetPixelID"):
+        assert getattr(written, kept)() == getattr(given, kept)()
+    labels = sitk.GetArrayFromImage(written)
+    np.testing.assert_array_equal(labels, refine(cut_tube(3), spacing=(0.8, 0.5, 0.5)) * value)
+    (row,) = changes()
+    assert (row["change"], row["unit"], int(row["voxels"])) == (
+        "bridge",
+        "mm",
+        (labels > 0).sum() - cut_tube(3).sum(),
+    )
+    assert 2.5 <= float(row["length"]) < 3.5
+    left, posterior, superior = given.TransformIndexToPhysicalPoint(
+        [int(row[axis]) for axis in "xyz"]
+    )
+    np.testing.assert_allclose(
+        [float(row[f"{a}_mm"]) for a in ("right", "anterior", "superior")],
+        [-left, -posterior, superior],
+        atol=1e-3,
+    )
+    codes = sitk.GetArrayFromImage(sitk.ReadImage(f"out/change_maps/{name.lower()}"))
+    np.testing.assert_array_equal(codes, 2 * (labels > 0) - cut_tube(3))
+
+
+def test_stacks_and_single_slices(curvi):
+    tifffile.imwrite("in/stack.tif", cut_tube(3) * np.uint16(254))
+    for plane in cut_tube(3):
+        tifffile.imwrite("in/pages.tif", plane * np.uint8(255), append=True)
+    tifffile.imwrite(
+        "in/fiji.tif",
+        cut_tube(3) * np.uint8(1),
+        imagej=True,
+        resolution=(2, 2),
+        metadata={"axes": "ZYX", "spacing": 0.5, "unit": "um"},
+    )
+    write_nifti(CUT[None], Path("in/slice.nii.gz"))
+    curvi("refine", "-i", "in", "-o", "out")
+    for name in ("stack", "pages", "fiji"):
+        np.testing.assert_array_equal(tifffile.imread(f"out/{name}.tif") > 0, refine(cut_tube(3)))
+    np.testing.assert_allclose(read_mask(Path("out/fiji.tif")).image.spacing, 5e-4)
+    np.testing.assert_array_equal(read_mask(Path("out/slice.nii.gz")).labels[0], refine(CUT))
+
+
+@pytest.mark.parametrize(
+    "reader", ["SimpleITKIO", "SimpleITKIOWithReorient", "NibabelIO", "NibabelIOWithReorient"]
+)
+def test_probabilities_are_found_in_each_readers_axis_order(curvi, reader):
+    mask = cut_tube(3, gap=6)
+    probabilities = np.float32(0.9 * mask + 0.05 * cut_tube(3, gap=0))
+    affine = np.array([[0, -1.0, 0, 5], [0, 0, 1, 6], [-1, 0, 0, 7], [0, 0, 0, 1]])
+    write_nifti(mask, Path("in/case.nii.gz"), affine)
+    write_nifti(probabilities, Path("soft.nii.gz"), affine)
+    stored = recursive_find_reader_writer_by_name(reader)().read_images(["soft.nii.gz"])[0]
+    np.savez("in/case.npz", probabilities=np.concatenate([1 - stored, stored]))
+    curvi("refine", "-i", "in", "-o", "out")
+    np.testing.assert_array_equal(read_mask(Path("out/case.nii.gz")).labels, refine(probabilities))
+    assert float(changes()[0]["lowest_probability"]) == 0.05
+
+
+def test_regions_take_their_channels_from_dataset_json(curvi):
+    artery, vein = np.concatenate([CUT, 0 * CUT]), np.concatenate([0 * CUT, CUT])
+    save("in/case.png", artery + 2 * vein)
+    np.savez(
+        "in/case.npz",
+        probabilities=np.stack([artery, vein])[:, None] * 0.9 + [[[[0.01]]], [[[0.02]]]],
+    )
+    description = {
+        "labels": {"background": 0, "Artère": [1, 3], "vein": [2, 3]},
+        "regions_class_order": [1, 2],
+    }
+    Path("in/dataset.json").write_text(json.dumps(description, ensure_ascii=False), "utf-8-sig")
+    curvi("refine", "-i", "in", "-o", "out")
+    assert [(row["class"], row["lowest_probability"]) for row in changes()] == [
+        ("Artère", "0.01"),
+        ("vein", "0.02"),
+    ]
+
+
+class Trap:
+    def __reduce__(self):
+        return os.mkdir, ("unpickled",)
+
+
+def test_bad_cases_are_named_and_the_others_finish(curvi):
+    for name in ("good", "shifted", "small", "pickled"):
+        save(f"in/{name}.png")
+    Path("in/good.pkl").write_bytes(pickle.dumps(Trap()))
+    np.savez("in/shifted.npz", probabilities=np.roll(np.stack([~CUT, CUT])[:, None], 5, 2) * 1.0)
+    np.savez("in/small.npz", probabilities=np.zeros((2, 1, 4, 4)))
+    np.savez("in/pickled.npz", probabilities=np.array([Trap()]))
+    Path("in/cut short.png").write_bytes(Path("in/good.png").read_bytes()[:60])
+    tree = Image.fromarray(broken_tree(2).whole * np.uint8(255))
+    tree.resize((100, 90)).save("in/smooth.png")
+    tree.save("in/lossy.jpg")
+    Image.fromarray(np.uint8(np.dstack([CUT, CUT[::-1], 0 * CUT]) * 255)).save("in/colours.png")
+    write_nifti(np.float32(CUT * 0.7), Path("in/soft.nii.gz"))
+    header = nibabel.Nifti1Header()
+    header.set_data_shape((3000, 3000, 3000))
+    Path("in/giant.nii.gz").write_bytes(gzip.compress(header.binaryblock + bytes(4)))
+
+    lines = curvi("refine", "-i", "in", "-o", "out", status=1).splitlines()
+    causes = {
+        "shifted.npz": "other voxels", "small.npz": "shape", "pickled.npz": "cannot be read", "cut short.png": "cannot be read",
+        "smooth.png": "anti-aliased", "lossy.jpg": "lossy", "colours.png": "several colours", "soft.nii.gz": "not a label map", "giant.nii.gz": "limit",
+    }  # fmt: skip
+    for file, cause in causes.items():
+        assert any(file in line and cause in line for line in lines), file
+    assert sorted(file.name for file in Path("out").glob("[!.]*")) == ["changes.csv", "good.png"]
+    assert not Path("unpickled").exists()
+
+
+def test_inputs_are_never_overwritten(curvi):
+    save("in/case.png")
+    Path("link").symlink_to("in")
+    for source, output in (
+        ("in", "in"),
+        ("in", "link"),
+        ("in/case.png", "in"),
+        ("in/case.png", "link/case.png"),
+    ):
+        assert "never overwritten" in curvi("refine", "-i", source, "-o", output, status=1)
+    np.testing.assert_array_equal(Image.open("in/case.png"), CUT)
+    curvi("refine", "-i", "in/case.png", "-o", "in/mended.png")
+    assert pieces(np.array(Image.open("in/mended.png"))) == 1
+
+
+def test_a_second_run_redoes_only_what_changed(curvi):
+    for name in "abc":
+        save(f"in/{name}.png")
+    curvi("refine", "-i", "in", "-o", "out")
+    save("in/b.png", cut_tube(2, gap=0))
+    Path("out/c.png").unlink()
+    assert curvi("refine", "-i", "in", "-o", "out").count("already done") == 1
+    assert [row["case"] for row in changes()] == ["a", "c"]
+    assert "already done" not in curvi("refine", "-i", "in", "-o", "out", "--max-length", 1)
+    assert changes() == []
+
+
+def test_a_failed_write_leaves_the_earlier_result(curvi):
+    resource = pytest.importorskip("resource")
+    save("in/case.bmp")
+    curvi("refine", "-i", "in", "-o", "out")
+    earlier, limits = Path("out/case.bmp").read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))  # as a full disk
+    try:
+        printed = curvi("refine", "-i", "in", "-o", "out", "--max-length", 1, status=1)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert "Cannot write out/case.bmp" in printed
+    assert Path("out/case.bmp").read_bytes() == earlier
+    assert "Cannot write" in curvi("refine", "-i", "in", "-o", "out/changes.csv/below", status=1)
+
+
+def test_parts_share_the_cases(curvi):
+    for name in "abc":
+        save(f"in/{name}.png")
+    curvi("refine", "-i", "in", "-o", "out", "-num_parts", 2, "-part_id", 1)
+    assert sorted(file.name for file in Path("out").glob("[!.]*")) == ["b.png", "changes.1.csv"]
+
+
+def test_determine_bridges_only_the_class_whose_gaps_are_false(curvi):
+    gap = cut_tube(2, gap=6)
+    save("in/case.png", np.concatenate([gap, 2 * gap]))
+    save("truth/case.png", np.concatenate([cut_tube(2, gap=0), 2 * gap]))
+    Path("in/postprocessing.pkl").write_bytes(b"earlier")
+    assert "CHOSEN" in curvi("determine", "-i", "in", "-ref", "truth")
+    assert Path("in/postprocessing.1.pkl").read_bytes() == b"earlier"
+    curvi("refine", "-i", "in", "-o", "out", "-pp_pkl_file", "in/postprocessing.pkl")
+    assert [row["class"] for row in changes()] == ["1"]
+
+
+def test_determine_takes_nnunets_choice_where_that_is_best(curvi):
+    vessel = tube((90, 80), 10, 2, 78)
+    save("in/case.png", vessel | tube((90, 80), 70, 5, 60))
+    save("truth/case.png", vessel)
+    curvi("determine", "-i", "in", "-ref", "truth")
+    curvi("refine", "-i", "in", "-o", "out", "-pp_pkl_file", "in/postprocessing.pkl")
+    np.testing.assert_array_equal(Image.open("out/case.png"), vessel)
+    assert [(row["change"], row["voxels"]) for row in changes()] == [("removal", "165")]

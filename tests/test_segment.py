@@ -1,0 +1,77 @@
+import numpy as np
+import pytest
+from PIL import Image
+from scipy import ndimage
+from shapes import cut_tube, pieces
+
+from nnunet_curvi.evaluation.metrics import evaluate
+from nnunet_curvi.files.conversion import write_nifti
+from nnunet_curvi.files.masks import read_mask
+from pnp_postprocess import segment
+from pnp_postprocess.synth import random_image
+
+
+@pytest.fixture(scope="module")
+def picture():
+    return random_image(np.random.default_rng(4), (200, 200))
+
+
+@pytest.mark.parametrize("shape", [(200, 200), (56, 56, 56)])
+def test_reconnection_improves_on_total_variation(shape):
+    image, vessels = random_image(np.random.default_rng(4), shape)
+    plain, full = (evaluate(segment(image, tv_only=tv_only), vessels) for tv_only in (True, False))
+    assert full["cldice"] > 75
+    assert full["b0_error"] < plain["b0_error"]
+
+
+def test_polarity_range_and_colour_do_not_matter(picture):
+    image, expected = picture[0], segment(picture[0])
+    for spelled in (
+        -image,
+        3000 * image - 1000,
+        1e-4 * image,
+        image[None],
+        100 - image[..., None] * [10, 40, 5],
+    ):
+        assert evaluate(segment(spelled).squeeze(), expected)["dice"] > 99
+    assert evaluate(segment(image, structures="dark"), expected)["dice"] < 20
+
+
+def test_a_larger_scan_needs_no_setting(picture):
+    image, vessels = (ndimage.zoom(array.astype(np.float32), 4, order=1) for array in picture)
+    assert evaluate(segment(image), vessels > 0.5)["dice"] > 70
+
+
+def test_nothing_outside_the_field_of_view_has_any_effect(picture):
+    fov = np.hypot(*np.indices((200, 200)) - 100) < 90
+    dark, unknown = (segment(np.where(fov, picture[0], fill), fov) for fill in (-50, np.nan))
+    np.testing.assert_array_equal(dark, unknown)
+    assert dark.any()
+    assert not dark[~fov].any()
+
+
+@pytest.mark.parametrize("ndim", [2, 3])
+def test_an_image_without_noise_gives_its_tube(ndim):
+    tube = cut_tube(ndim, gap=0, radius=2)
+    mask = segment(tube * 200)
+    assert pieces(mask) == 1
+    assert evaluate(mask, tube)["dice"] > 75
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (3, 50), (2, 2, 2), (40, 40)])
+def test_a_blank_image_has_no_structure(shape):
+    assert not segment(np.full(shape, 7)).any()
+    assert segment(np.random.default_rng(0).random(shape)).shape == shape
+
+
+def test_command_writes_png_for_a_picture_and_keeps_a_volumes_format(picture, curvi, tmp_path):
+    grey = (100 + 60 * picture[0]).astype(np.uint8)
+    write_nifti(
+        cut_tube(3) * np.float32(9), tmp_path / "in/stack.nii.gz", np.diag([0.5, 0.5, 0.7, 1])
+    )
+    Image.fromarray(grey).save(tmp_path / "in/eye.BMP")
+    curvi("segment", "-i", tmp_path / "in", "-o", tmp_path / "out")
+    np.testing.assert_array_equal(read_mask(tmp_path / "out/eye.png").labels, segment(grey))
+    stack = read_mask(tmp_path / "out/stack.nii.gz")
+    np.testing.assert_allclose(stack.image.spacing, [0.7, 0.5, 0.5])
+    assert stack.labels[11, 14, 10:30].all()
