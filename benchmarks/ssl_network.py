@@ -8,7 +8,7 @@ import copy
 
 import torch
 from dynamic_network_architectures.architectures.unet import PlainConvUNet
-from timing import best_of, hardware
+from common import best_of, hardware
 from torch import nn
 
 from nnunet_curvi import use_ssl_convs

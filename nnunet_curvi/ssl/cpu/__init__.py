@@ -5,6 +5,7 @@ cache. Nothing sampled is ever stored: the backward pass samples again.
 """
 
 import math
+import threading
 from collections.abc import Sequence
 
 import numpy as np
@@ -25,6 +26,17 @@ def _array(tensor: Tensor) -> np.ndarray:
     return tensor.detach().float().contiguous().numpy()
 
 
+_kept = threading.local()
+
+
+def _scratch(name: str, *shape: int) -> np.ndarray:
+    """Working memory that all layers share, since fresh pages cost as much as a pass over them."""
+    size = math.prod(shape)
+    if len(getattr(_kept, name, ())) < size:
+        setattr(_kept, name, torch.empty(size, dtype=torch.float32, device="cpu").numpy())
+    return getattr(_kept, name)[:size].reshape(shape)
+
+
 class _Job:
     """One call's tensors, in the form that both passes take."""
 
@@ -40,7 +52,7 @@ class _Job:
         self.runs = np.arange(threads + 1) * voxels // threads
 
         spare = -channels % LANES
-        self.table = torch.empty(rows + 1, channels + spare, dtype=torch.float32).numpy()
+        self.table = _scratch("table", rows + 1, channels + spare)
         self.table[-1] = 0
         fill_table(self.table, _array(x.flatten(2)))
         if spare:
@@ -82,15 +94,19 @@ def ssl_conv_gradients(
     job = _Job(x, weights, geometry, stride)
     half = weights.taps.shape[1] // 2
     starts, rows = job.windows((2 * half + 1) * geometry.stencil.max(axis=0))
-    windows = torch.empty(len(starts), rows + 1, job.table.shape[1], dtype=torch.float32).numpy()
-    parts = [torch.empty(len(starts), *w.shape, dtype=torch.float32) for w in job.weights]
-    for part in parts[1:]:
-        part.zero_()
+    windows = _scratch("windows", len(starts), rows + 1, job.table.shape[1])
+    taps, code, step, step_bias = ((len(starts), *weight.shape) for weight in job.weights)
+    parts = [torch.empty(taps, dtype=torch.float32)]  # the largest, which each thread clears
+    parts += [
+        torch.zeros(shape, dtype=torch.float32)
+        for shape in (code, (*step, LANES), (*step_bias, LANES))
+    ]
     passes.backward(
         _array(upstream).reshape(-1), *job.arguments, *map(_array, parts), windows, starts
     )
     d_x = torch.zeros(x.shape, dtype=torch.float32)
     add_windows(d_x.flatten(2).numpy(), windows, starts)
+    parts[2:] = (part.sum(-1) for part in parts[2:])
     sums = (
         part.sum(0)[..., : w.shape[-1]].to(w.dtype) for part, w in zip(parts, weights, strict=True)
     )

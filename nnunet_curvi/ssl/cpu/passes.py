@@ -6,6 +6,7 @@ import numpy as np
 from numba import prange
 
 from nnunet_curvi.ssl.cpu.products import combine_rows, dot_rows, inner
+from nnunet_curvi.ssl.cpu.simd import LANES, store, zeros
 from nnunet_curvi.ssl.cpu.taps import (
     BLOCK,
     Block,
@@ -20,7 +21,8 @@ from nnunet_curvi.ssl.cpu.taps import (
 from pnp_postprocess.compiled import kernel
 
 # Floats sampled per voxel before they are multiplied, so that they stay in the first cache.
-FORWARD_SPAN = 1024
+FORWARD_SPAN = 320
+FORWARD_VOXELS = 16
 BACKWARD_SPAN = 128
 
 
@@ -47,11 +49,12 @@ def _respond(
     outputs, taps, channels = weight.shape
     together, size = samples.shape[1] // channels, taps * channels
     mine = (outputs - first + every - 1) // every
-    out[:] = 0
+    for at in range(0, (mine + 3) // 4 * 4 * BLOCK, LANES):
+        store(out, at, zeros(LANES))
     for tap in range(0, taps, together):
         end = min(tap + together, taps)
-        for p in range(0, count, 4):
-            sample(samples, table, block, free, (tap, end), (p, p + 4))
+        for p in range(0, count, FORWARD_VOXELS):
+            sample(samples, table, block, free, (tap, end), (p, p + FORWARD_VOXELS))
             dot_rows(
                 out,
                 p,
@@ -97,7 +100,7 @@ def _workspace(weights: Any, strips: int) -> tuple[Block, np.ndarray, np.ndarray
     taps, code = weights[0], weights[1]
     return (
         new_block(max(taps.shape[1], code.shape[1])),
-        _aligned(4, max(FORWARD_SPAN, taps.shape[2]) + 16),
+        _aligned(FORWARD_VOXELS, max(FORWARD_SPAN, taps.shape[2]) + 16),
         _aligned(len(code) + 3, BLOCK),
         _aligned(len(taps) // strips + 4, BLOCK),
     )

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from nnunet_curvi.ssl.cpu.simd import LANES, WIDE, load, store, totals, zeros
+from nnunet_curvi.ssl.cpu.simd import LANES, WIDE, item, load, store, totals, zeros
 from pnp_postprocess.compiled import kernel
 
 # Inner loops allocate nothing, so they can go without reference counts.
@@ -34,9 +34,9 @@ def dot_rows(
     samples: np.ndarray,
     size: int,
 ) -> None:
-    """`out[q, column + p] += weight[first + q·stride:][:size] · samples[p, :size]`, for four `p`.
+    """`out[q, column + p] += weight[first + q·stride:][:size] · samples[p, :size]`.
 
-    `out` has room for `count` rows rounded up to a multiple of four.
+    `samples` has a multiple of four rows, and `out` has room for `count` rows rounded up to a multiple of four.
     """
     width = samples.shape[1]
     for q in range(0, count, 4):
@@ -44,27 +44,32 @@ def dot_rows(
         w1 = first + min(q + 1, count - 1) * stride
         w2 = first + min(q + 2, count - 1) * stride
         w3 = first + min(q + 3, count - 1) * stride
-        zero = zeros(LANES)
-        s0 = s1 = s2 = s3 = (zero, zero, zero, zero)
-        for k in range(0, size, LANES):
-            voxels = (
-                load(samples, k, LANES),
-                load(samples, width + k, LANES),
-                load(samples, 2 * width + k, LANES),
-                load(samples, 3 * width + k, LANES),
-            )
-            s0 = _add_scaled(s0, voxels, load(weight, w0 + k, LANES))
-            s1 = _add_scaled(s1, voxels, load(weight, w1 + k, LANES))
-            s2 = _add_scaled(s2, voxels, load(weight, w2 + k, LANES))
-            s3 = _add_scaled(s3, voxels, load(weight, w3 + k, LANES))
-        at, row = q * out.shape[1] + column, out.shape[1]
-        store(out, at, load(out, at, 4) + totals(s0))
-        store(out, at + row, load(out, at + row, 4) + totals(s1))
-        store(out, at + 2 * row, load(out, at + 2 * row, 4) + totals(s2))
-        store(out, at + 3 * row, load(out, at + 3 * row, 4) + totals(s3))
+        for p in range(0, len(samples), 4):
+            zero = zeros(LANES)
+            s0 = s1 = s2 = s3 = (zero, zero, zero, zero)
+            for k in range(0, size, LANES):
+                voxels = (
+                    load(samples, p * width + k, LANES),
+                    load(samples, (p + 1) * width + k, LANES),
+                    load(samples, (p + 2) * width + k, LANES),
+                    load(samples, (p + 3) * width + k, LANES),
+                )
+                s0 = _add_scaled(s0, voxels, load(weight, w0 + k, LANES))
+                s1 = _add_scaled(s1, voxels, load(weight, w1 + k, LANES))
+                s2 = _add_scaled(s2, voxels, load(weight, w2 + k, LANES))
+                s3 = _add_scaled(s3, voxels, load(weight, w3 + k, LANES))
+            at, row = q * out.shape[1] + column + p, out.shape[1]
+            store(out, at, load(out, at, 4) + totals(s0))
+            store(out, at + row, load(out, at + row, 4) + totals(s1))
+            store(out, at + 2 * row, load(out, at + 2 * row, 4) + totals(s2))
+            store(out, at + 3 * row, load(out, at + 3 * row, 4) + totals(s3))
 
 
 def _combiner(lanes: int) -> Any:
+    @inlined
+    def put(array: np.ndarray, index: int, vector: Any, keep: bool) -> None:
+        store(array, index, vector + load(array, index, lanes) if keep else vector)
+
     @inlined
     def combine(
         out: Any, rows: Any, factors: Any, count: int, depth: int, keep: bool, column: int
@@ -77,15 +82,18 @@ def _combiner(lanes: int) -> Any:
             for k in range(depth):
                 row = load(source, source_first + k * source_stride + column, lanes)
                 at = i * out_step + k * depth_step
-                s0 = s0 + row * values[np.uint64(at)]
-                s1 = s1 + row * values[np.uint64(at + out_step)]
-                s2 = s2 + row * values[np.uint64(at + 2 * out_step)]
-                s3 = s3 + row * values[np.uint64(at + 3 * out_step)]
+                s0 = s0 + row * item(values, at)
+                s1 = s1 + row * item(values, at + out_step)
+                s2 = s2 + row * item(values, at + 2 * out_step)
+                s3 = s3 + row * item(values, at + 3 * out_step)
             at = target_first + i * target_stride + column
-            for j, total in enumerate((s0, s1, s2, s3)):
-                if i + j < count:
-                    here = at + j * target_stride
-                    store(target, here, total + load(target, here, lanes) if keep else total)
+            put(target, at, s0, keep)
+            if i + 1 < count:
+                put(target, at + target_stride, s1, keep)
+            if i + 2 < count:
+                put(target, at + 2 * target_stride, s2, keep)
+            if i + 3 < count:
+                put(target, at + 3 * target_stride, s3, keep)
 
     return combine
 

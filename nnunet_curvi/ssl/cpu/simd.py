@@ -1,14 +1,15 @@
-"""Short float32 vectors for Numba, which cannot keep a tile of sums in registers on its own.
+"""Short float32 and int32 vectors for Numba, which cannot keep a tile of sums in registers on its own.
 
 They compile to LLVM's portable vector type. Loads and stores take an index into the array's
 flat memory and check nothing.
 """
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import binding, ir
-from numba.core import types
+from numba.core import cgutils, types
 from numba.extending import intrinsic, models, overload, register_model
 
 _AVX512 = bool(binding.get_host_cpu_features().get("avx512f"))
@@ -17,18 +18,19 @@ WIDE = 4 * LANES if _AVX512 else 2 * LANES  # four rows of these fill half of th
 
 
 class Vector(types.Type):
-    def __init__(self, lanes: int) -> None:
-        self.lanes = lanes
-        super().__init__(f"Vector({lanes})")
+    def __init__(self, lanes: int, dtype: Any = types.float32) -> None:
+        self.lanes, self.dtype = lanes, dtype
+        super().__init__(f"Vector({lanes}, {dtype})")
 
 
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
-        super().__init__(manager, vector, ir.VectorType(ir.FloatType(), vector.lanes))
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
 
 
-def _address(context: Any, builder: Any, signature: Any, args: Any, vector: Vector) -> Any:
+def _address(context: Any, builder: Any, signature: Any, args: Any, vector: Any) -> Any:
     data = context.make_array(signature.args[0])(context, builder, args[0]).data
     index = context.cast(builder, args[1], signature.args[1], types.intp)
     return builder.bitcast(builder.gep(data, [index]), context.get_value_type(vector).as_pointer())
@@ -41,7 +43,7 @@ def _shuffle(builder: Any, first: Any, second: Any, picks: Any) -> Any:
 
 @intrinsic(prefer_literal=True)
 def load(_: Any, array: Any, index: Any, lanes: Any) -> Any:
-    vector = Vector(lanes.literal_value)
+    vector = Vector(lanes.literal_value, array.dtype)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.load(_address(context, builder, signature, args, vector), align=4)
@@ -82,16 +84,79 @@ def totals(_: Any, vectors: Any) -> Any:
     return Vector(len(vectors))(vectors), emit
 
 
-def _define(operation: Any, instruction: str) -> None:
+@intrinsic
+def item(_: Any, array: Any, index: Any) -> Any:
+    """One element, by its index into the array's flat memory."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, signature, args, array.dtype))
+
+    return array.dtype(array, index), emit
+
+
+def _as_vectors(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:
+    """The arguments, with each scalar repeated to match the first."""
+    like, vectors = signature.args[0], []
+    for value, kind in zip(args, signature.args, strict=True):
+        if not isinstance(kind, Vector):
+            lone = builder.insert_element(
+                args[0], context.cast(builder, value, kind, like.dtype), ir.IntType(32)(0)
+            )
+            value = _shuffle(builder, lone, lone, [0] * like.lanes)
+        vectors.append(value)
+    return vectors
+
+
+def _call(builder: Any, name: str, *vectors: Any) -> Any:
+    kind = vectors[0].type
+    signature = ir.FunctionType(kind, [kind] * len(vectors))
+    return builder.call(
+        cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.v{kind.count}f32"),
+        vectors,
+    )
+
+
+@intrinsic
+def sqrt(_: Any, vector: Any) -> Any:
+    return vector(vector), lambda _, builder, __, args: _call(builder, "sqrt", *args)
+
+
+@intrinsic
+def floor_within(_: Any, vector: Any, low: Any, high: Any) -> Any:
+    """Rounded down and clamped, as floats and as integers. A NaN gives `low`."""
+    result = types.Tuple([vector, Vector(vector.lanes, types.int32)])
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value, least, most = _as_vectors(context, builder, signature, args)
+        whole = _call(
+            builder, "floor", _call(builder, "minnum", _call(builder, "maxnum", value, least), most)
+        )
+        return context.make_tuple(
+            builder, result, [whole, builder.fptosi(whole, context.get_value_type(result[1]))]
+        )
+
+    return result(vector, low, high), emit
+
+
+@intrinsic
+def if_within(_: Any, probe: Any, size: Any, value: Any, otherwise: Any) -> Any:
+    """`value` where 0 <= `probe` < `size`, for integers."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        at, end, inside, outside = _as_vectors(context, builder, signature, args)
+        return builder.select(builder.icmp_unsigned("<", at, end), inside, outside)
+
+    return probe(probe, size, value, otherwise), emit
+
+
+def _define(operation: Callable[..., Any], instruction: str) -> None:
     @intrinsic
     def apply(_: Any, left: Any, right: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            first, second = args
-            if not isinstance(right, Vector):
-                value = context.cast(builder, second, right, types.float32)
-                lone = builder.insert_element(first, value, ir.IntType(32)(0))
-                second = _shuffle(builder, lone, lone, [0] * left.lanes)
-            return getattr(builder, instruction)(first, second, flags=["contract", "nsz"])
+            operands = _as_vectors(context, builder, signature, args)
+            if left.dtype == types.int32:
+                return getattr(builder, instruction)(*operands)
+            return getattr(builder, "f" + instruction)(*operands, flags=["contract", "nsz"])
 
         return left(left, right), emit
 
@@ -100,6 +165,7 @@ def _define(operation: Any, instruction: str) -> None:
         return (lambda left, right: apply(left, right)) if isinstance(left, Vector) else None
 
 
-_define(operator.add, "fadd")
-_define(operator.sub, "fsub")
-_define(operator.mul, "fmul")
+_define(operator.add, "add")
+_define(operator.sub, "sub")
+_define(operator.mul, "mul")
+_define(operator.truediv, "div")

@@ -4,12 +4,22 @@ The input is a table with a row per voxel and a last row of zeros, to which ever
 outside the image points.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from nnunet_curvi.ssl.cpu.products import inner
-from nnunet_curvi.ssl.cpu.simd import LANES, load, store, totals, zeros
+from nnunet_curvi.ssl.cpu.products import inlined, inner
+from nnunet_curvi.ssl.cpu.simd import (
+    LANES,
+    floor_within,
+    if_within,
+    item,
+    load,
+    sqrt,
+    store,
+    totals,
+    zeros,
+)
 from pnp_postprocess.compiled import kernel
 
 BLOCK = 64
@@ -21,9 +31,8 @@ class Block(NamedTuple):
     planes: np.ndarray  # (BLOCK,): where channel 0 of each voxel lies in the output
     rows: np.ndarray  # (taps, 4, BLOCK): the table rows between which a tap interpolates
     fractions: np.ndarray  # (taps, 2, BLOCK)
-    steps: np.ndarray  # (taps, 2, BLOCK)
-    shifts: np.ndarray  # (taps, 2, BLOCK); the backward pass then keeps their gradient here
-    whole: np.ndarray  # (2, BLOCK): one tap's shifts, rounded down
+    slopes: np.ndarray  # (taps, 2, BLOCK): the cube root of the slope of `squash` at each step
+    d_shifts: np.ndarray  # (taps, 2, BLOCK): the gradient of the shifts
 
 
 @kernel()
@@ -31,11 +40,10 @@ def new_block(taps: int) -> Block:
     return Block(
         np.zeros((4, BLOCK), np.int32),
         np.zeros(BLOCK, np.int64),
-        np.zeros((taps, 4, BLOCK), np.uint32),
+        np.zeros((taps, 4, BLOCK), np.int32),
         np.zeros((taps, 2, BLOCK), np.float32),
         np.zeros((taps, 2, BLOCK), np.float32),
         np.zeros((taps, 2, BLOCK), np.float32),
-        np.zeros((2, BLOCK), np.int32),
     )
 
 
@@ -61,45 +69,47 @@ def place_block(block: Block, first: int, last: int, grid: np.ndarray, outputs: 
                 z, image = 0, image + 1
 
 
-@inner
-def _locate(
-    block: Block,
-    tap: int,
-    corner: int,
-    rest: tuple[int, int, int],
-    across: np.ndarray,
-    grid: np.ndarray,
-    outside: int,
-) -> None:
-    i32, u32 = np.int32, np.uint32
-    depth, height, width = i32(grid[0, 0]), i32(grid[0, 1]), i32(grid[0, 2])
-    centres, whole, rows = block.centres, block.whole, block.rows
-    az, ay, ax = i32(across[0, 0]), i32(across[0, 1]), i32(across[0, 2])
-    bz, by, bx = i32(across[-1, 0]), i32(across[-1, 1]), i32(across[-1, 2])
-    for p in range(BLOCK):
-        a, b = i32(whole[0, p] + corner % 2), i32(whole[1, p] + corner // 2)
-        z = i32(centres[0, p] + rest[0] + a * az + b * bz)
-        y = i32(centres[1, p] + rest[1] + a * ay + b * by)
-        x = i32(centres[2, p] + rest[2] + a * ax + b * bx)
-        inside = (u32(z) < u32(depth)) & (u32(y) < u32(height)) & (u32(x) < u32(width))
-        rows[tap, corner, p] = (
-            u32(centres[3, p] + (z * height + y) * width + x) if inside else u32(outside)
-        )
+@inlined
+def _moved(position: Any, direction: Any, amount: Any) -> Any:
+    z, y, x = position
+    return z + amount * direction[0], y + amount * direction[1], x + amount * direction[2]
+
+
+@inlined
+def _triple(array: np.ndarray, row: int) -> tuple[int, int, int]:
+    return item(array, 3 * row), item(array, 3 * row + 1), item(array, 3 * row + 2)
+
+
+@inlined
+def _centres(centres: np.ndarray, p: int) -> Any:
+    z, y = load(centres, p, LANES), load(centres, BLOCK + p, LANES)
+    return (z, y, load(centres, 2 * BLOCK + p, LANES)), load(centres, 3 * BLOCK + p, LANES)
+
+
+@inlined
+def _row(position: Any, first_row: Any, shape: Any, outside: int) -> Any:
+    (z, y, x), (depth, height, width) = position, shape
+    row = if_within(x, width, first_row + (z * height + y) * width + x, outside)
+    return if_within(z, depth, if_within(y, height, row, outside), outside)
 
 
 @inner
 def place_stencil(block: Block, stencil: np.ndarray, grid: np.ndarray, outside: int) -> None:
-    block.whole[:] = 0
-    for tap in range(len(stencil)):
-        _locate(
-            block,
-            tap,
-            0,
-            (stencil[tap, 0], stencil[tap, 1], stencil[tap, 2]),
-            stencil,
-            grid,
-            outside,
-        )
+    shape = _triple(grid, 0)
+    for p in range(0, BLOCK, LANES):
+        centre, first_row = _centres(block.centres, p)
+        for tap in range(len(stencil)):
+            row = _row(_moved(centre, _triple(stencil, tap), 1), first_row, shape, outside)
+            store(block.rows, 4 * tap * BLOCK + p, row)
+
+
+@inlined
+def _step(code: np.ndarray, p: int, step: np.ndarray, step_bias: np.ndarray, index: int) -> Any:
+    drive = zeros(LANES) + item(step_bias, index)
+    for r in range(step.shape[2]):
+        drive = drive + load(code, r * BLOCK + p, LANES) * item(step, index * step.shape[2] + r)
+    slope = (zeros(LANES) + ONE) / sqrt(drive * drive + ONE)
+    return drive * slope, slope
 
 
 @inner
@@ -113,42 +123,37 @@ def place_strip(
     grid: np.ndarray,
     outside: int,
 ) -> None:
-    half, free = len(step) // 2, len(across)
-    steps, shifts, fractions, whole = block.steps, block.shifts, block.fractions, block.whole
-    whole[:] = 0
-    shifts[half] = 0
-    fractions[half] = 0
-    for order in range(2 * half + 1):  # from the centre outward
-        side = 1 if order % 2 else -1
-        distance = (order + 1) // 2
-        k = side * distance
-        tap = half + k
-        for f in range(free if distance else 0):
-            j = tap - (k > 0)
-            steps[tap, f] = step_bias[j, f]
-            for r in range(step.shape[2]):
-                factor = step[j, f, r]
-                for p in range(BLOCK):
-                    steps[tap, f, p] += factor * code[r, p]
-            for p in range(BLOCK):
-                steps[tap, f, p] /= np.sqrt(ONE + steps[tap, f, p] * steps[tap, f, p])
-            for p in range(BLOCK):
-                shifts[tap, f, p] = shifts[tap - side, f, p] + steps[tap, f, p]
-            for p in range(BLOCK):
-                # Clamping as integers keeps even a NaN's rows within the gradient's window.
-                whole[f, p] = min(max(np.int32(np.floor(shifts[tap, f, p])), -distance), distance)
-            for p in range(BLOCK):
-                fractions[tap, f, p] = shifts[tap, f, p] - np.float32(whole[f, p])
-        for corner in range(2**free):
-            _locate(
-                block,
-                tap,
-                corner,
-                (k * along[0], k * along[1], k * along[2]),
-                across,
-                grid,
-                outside,
-            )
+    half, free, shape = len(step) // 2, len(across), _triple(grid, 0)
+    forward, first, second = _triple(along, 0), _triple(across, 0), _triple(across, free - 1)
+    for p in range(0, BLOCK, LANES):
+        centre, first_row = _centres(block.centres, p)
+        for side in (-1, 1):
+            a = b = zeros(LANES)  # the shifts in the two perpendicular directions
+            for distance in range(side > 0, half + 1):
+                tap = half + side * distance
+                at, index = 2 * tap * BLOCK + p, (tap - (side > 0)) * free
+                if distance:
+                    move, slope = _step(code, p, step, step_bias, index)
+                    store(block.slopes, at, slope)
+                    a = a + move
+                below, whole = floor_within(a, -distance, distance)
+                store(block.fractions, at, a - below)
+                corner = _moved(_moved(centre, forward, side * distance), first, whole)
+                if free == 2:
+                    if distance:
+                        move, slope = _step(code, p, step, step_bias, index + 1)
+                        store(block.slopes, at + BLOCK, slope)
+                        b = b + move
+                    below, whole = floor_within(b, -distance, distance)
+                    store(block.fractions, at + BLOCK, b - below)
+                    corner = _moved(corner, second, whole)
+                for k in range(2**free):
+                    position = _moved(_moved(corner, first, k % 2), second, k // 2)
+                    store(
+                        block.rows,
+                        (4 * tap + k) * BLOCK + p,
+                        _row(position, first_row, shape, outside),
+                    )
 
 
 @inner
@@ -161,29 +166,48 @@ def sample(
     voxels: tuple[int, int],
 ) -> None:
     """Fill a row of `samples` per voxel with the input channels at each tap, side by side."""
-    channels, rows = table.shape[1], block.rows
+    channels, width, rows, fractions = table.shape[1], samples.shape[1], block.rows, block.fractions
     for tap in range(taps[0], taps[1]):
-        t = np.uint64(tap)
-        for voxel in range(voxels[0], voxels[1]):
-            p = np.uint64(voxel)
-            at = (voxel - voxels[0]) * samples.shape[1] + (tap - taps[0]) * channels
-            r0, r1 = rows[t, 0, p] * channels, rows[t, 1, p] * channels
-            a = block.fractions[t, 0, p]
+        r, f = 4 * tap * BLOCK, 2 * tap * BLOCK
+        for c in range(0, channels, LANES):
+            at = (tap - taps[0]) * channels + c - voxels[0] * width
             if free == 0:
-                for c in range(0, channels, LANES):
-                    store(samples, at + c, load(table, r0 + c, LANES))
+                for p in range(voxels[0], voxels[1]):
+                    store(
+                        samples,
+                        at + p * width,
+                        load(table, item(rows, r + p) * channels + c, LANES),
+                    )
             elif free == 1:
-                for c in range(0, channels, LANES):
-                    v0 = load(table, r0 + c, LANES)
-                    store(samples, at + c, v0 + (load(table, r1 + c, LANES) - v0) * a)
+                for p in range(voxels[0], voxels[1]):
+                    store(
+                        samples,
+                        at + p * width,
+                        _between(table, rows, r + p, c, item(fractions, f + p)),
+                    )
             else:
-                r2, r3 = rows[t, 2, p] * channels, rows[t, 3, p] * channels
-                b = block.fractions[t, 1, p]
-                for c in range(0, channels, LANES):
-                    v0, v2 = load(table, r0 + c, LANES), load(table, r2 + c, LANES)
-                    near = v0 + (load(table, r1 + c, LANES) - v0) * a
-                    far = v2 + (load(table, r3 + c, LANES) - v2) * a
-                    store(samples, at + c, near + (far - near) * b)
+                for p in range(voxels[0], voxels[1]):
+                    near = _between(table, rows, r + p, c, item(fractions, f + p))
+                    far = _between(table, rows, r + 2 * BLOCK + p, c, item(fractions, f + p))
+                    store(
+                        samples,
+                        at + p * width,
+                        near + (far - near) * item(fractions, f + BLOCK + p),
+                    )
+
+
+@inlined
+def _between(table: np.ndarray, rows: np.ndarray, corner: int, c: int, fraction: float) -> Any:
+    lower = load(table, item(rows, corner) * table.shape[1] + c, LANES)
+    return (
+        lower
+        + (load(table, item(rows, corner + BLOCK) * table.shape[1] + c, LANES) - lower) * fraction
+    )
+
+
+@inlined
+def _add(array: np.ndarray, index: int, vector: Any) -> None:
+    store(array, index, load(array, index, LANES) + vector)
 
 
 @inner
@@ -198,47 +222,49 @@ def scatter(
     count: int,
 ) -> None:
     """The transpose of `sample`, into table rows `start...`; also the gradient of the shifts."""
-    channels, rows, spare = table.shape[1], block.rows, len(window) - 1
+    channels, width, rows, spare = table.shape[1], d_samples.shape[1], block.rows, len(window) - 1
+
+    def places(corner: int) -> tuple[int, int]:
+        row = np.int64(item(rows, corner))
+        return row * channels, min(row - start, spare) * channels
+
     for tap in range(taps[0], taps[1]):
-        t = np.uint64(tap)
-        for voxel in range(count):
-            p = np.uint64(voxel)
-            at = voxel * d_samples.shape[1] + (tap - taps[0]) * channels
-            w0 = min(rows[t, 0, p] - start, spare) * channels
-            if free == 0:
-                for c in range(0, channels, LANES):
-                    store(
-                        window, w0 + c, load(window, w0 + c, LANES) + load(d_samples, at + c, LANES)
+        r, f, column = 4 * tap * BLOCK, 2 * tap * BLOCK, (tap - taps[0]) * channels
+        if free == 0:
+            for c in range(0, channels, LANES):
+                for p in range(count):
+                    _add(
+                        window, places(r + p)[1] + c, load(d_samples, p * width + column + c, LANES)
                     )
-                continue
-            r0, r1 = rows[t, 0, p] * channels, rows[t, 1, p] * channels
-            w1 = min(rows[t, 1, p] - start, spare) * channels
-            a = block.fractions[t, 0, p]
-            d_a = d_b = zeros(LANES)
-            if free == 1:
+        elif free == 1:
+            for p in range(count):
+                (r0, w0), (r1, w1) = places(r + p), places(r + BLOCK + p)
+                a, d_a = item(block.fractions, f + p), zeros(LANES)
                 for c in range(0, channels, LANES):
-                    d = load(d_samples, at + c, LANES)
+                    d = load(d_samples, p * width + column + c, LANES)
                     d_a = d_a + d * (load(table, r1 + c, LANES) - load(table, r0 + c, LANES))
-                    store(window, w0 + c, load(window, w0 + c, LANES) + d * (ONE - a))
-                    store(window, w1 + c, load(window, w1 + c, LANES) + d * a)
-            else:
-                r2, r3 = rows[t, 2, p] * channels, rows[t, 3, p] * channels
-                w2 = min(rows[t, 2, p] - start, spare) * channels
-                w3 = min(rows[t, 3, p] - start, spare) * channels
-                b = block.fractions[t, 1, p]
+                    _add(window, w0 + c, d * (ONE - a))
+                    _add(window, w1 + c, d * a)
+                store(block.d_shifts, f + p, totals((d_a,)))
+        else:
+            for p in range(count):
+                (r0, w0), (r1, w1) = places(r + p), places(r + BLOCK + p)
+                (r2, w2), (r3, w3) = places(r + 2 * BLOCK + p), places(r + 3 * BLOCK + p)
+                a, b = item(block.fractions, f + p), item(block.fractions, f + BLOCK + p)
+                d_a = d_b = zeros(LANES)
                 for c in range(0, channels, LANES):
-                    d = load(d_samples, at + c, LANES)
+                    d = load(d_samples, p * width + column + c, LANES)
                     v0, v2 = load(table, r0 + c, LANES), load(table, r2 + c, LANES)
                     near, far = load(table, r1 + c, LANES) - v0, load(table, r3 + c, LANES) - v2
                     d_a = d_a + d * (near + (far - near) * b)
                     d_b = d_b + d * (v2 - v0 + (far - near) * a)
                     d_near, d_far = d * (ONE - b), d * b
-                    store(window, w0 + c, load(window, w0 + c, LANES) + d_near * (ONE - a))
-                    store(window, w1 + c, load(window, w1 + c, LANES) + d_near * a)
-                    store(window, w2 + c, load(window, w2 + c, LANES) + d_far * (ONE - a))
-                    store(window, w3 + c, load(window, w3 + c, LANES) + d_far * a)
-                store(block.shifts, (2 * tap + 1) * BLOCK + voxel, totals((d_b,)))
-            store(block.shifts, 2 * tap * BLOCK + voxel, totals((d_a,)))
+                    _add(window, w0 + c, d_near * (ONE - a))
+                    _add(window, w1 + c, d_near * a)
+                    _add(window, w2 + c, d_far * (ONE - a))
+                    _add(window, w3 + c, d_far * a)
+                store(block.d_shifts, f + p, totals((d_a,)))
+                store(block.d_shifts, f + BLOCK + p, totals((d_b,)))
 
 
 @inner
@@ -251,25 +277,28 @@ def shifts_backward(
     d_step: np.ndarray,
     d_step_bias: np.ndarray,
 ) -> None:
-    """Carry the gradient that `scatter` left in `block.shifts` back to the code and the steps."""
-    half, d, steps = len(step) // 2, block.shifts, block.steps
-    for distance in range(half, 0, -1):
+    """Carry the gradient of the shifts back to the code, and to the steps' weights.
+
+    Those of the weights are added per lane, `(..., LANES)`, for the caller to sum at the end.
+    """
+    half, free, rank = len(step) // 2, step.shape[1], step.shape[2]
+    if count < BLOCK:
+        block.d_shifts[:, :, count:] = 0
+    for p in range(0, BLOCK, LANES):
         for side in (-1, 1):
-            tap = half + side * distance
-            j = tap - (side > 0)
-            for f in range(step.shape[1]):
-                for p in range(count):
-                    d[tap - side, f, p] += d[tap, f, p]
-                total = np.float32(0)
-                for p in range(count):
-                    flat = max(ONE - steps[tap, f, p] * steps[tap, f, p], np.float32(0))
-                    steps[tap, f, p] = d[tap, f, p] * flat * np.sqrt(flat)
-                for p in range(count):
-                    total += steps[tap, f, p]
-                d_step_bias[j, f] += total
-                for r in range(step.shape[2]):
-                    total, factor = np.float32(0), step[j, f, r]
-                    for p in range(count):
-                        total += steps[tap, f, p] * code[r, p]
-                        d_code[r, p] += steps[tap, f, p] * factor
-                    d_step[j, f, r] += total
+            for f in range(free):
+                outward = zeros(LANES)  # a step moves its own tap and all those beyond it
+                for distance in range(half, 0, -1):
+                    tap = half + side * distance
+                    at, index = (2 * tap + f) * BLOCK + p, (tap - (side > 0)) * free + f
+                    outward = outward + load(block.d_shifts, at, LANES)
+                    slope = load(block.slopes, at, LANES)
+                    d_drive = outward * slope * slope * slope
+                    _add(d_step_bias, index * LANES, d_drive)
+                    for r in range(rank):
+                        _add(
+                            d_step,
+                            (index * rank + r) * LANES,
+                            d_drive * load(code, r * BLOCK + p, LANES),
+                        )
+                        _add(d_code, r * BLOCK + p, d_drive * item(step, index * rank + r))

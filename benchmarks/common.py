@@ -1,0 +1,67 @@
+"""What the benchmarks share."""
+
+import os
+import platform
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from nnunet_curvi.evaluation.cases import Reference
+from nnunet_curvi.evaluation.metrics import Metrics, evaluate, mean_metrics
+from nnunet_curvi.files.cases import find_cases, partners
+from nnunet_curvi.structures import Scheme
+
+SHOWN = ("dice", "cldice", "mcc", "b0", "b0_raw", "eps_b0", "b1", "reach", "new_right", "lost")
+
+
+def data_folder() -> Path:
+    if "CURVI_DATA" not in os.environ:
+        raise SystemExit("Set CURVI_DATA to the folder that docs/benchmarks.md describes.")
+    return Path(os.environ["CURVI_DATA"]).resolve()
+
+
+def score(mask: np.ndarray, truth: np.ndarray, **options: np.ndarray | None) -> Metrics:
+    """`b0` and `b1` are errors that overlook specks and pinholes, and `b0_raw` overlooks nothing."""
+    small = {"min_piece": 20, "min_hole": 10} if mask.ndim == 2 else {"min_piece": 90}
+    scores, raw = (
+        evaluate(mask, truth, distances=False, **options, **sizes) for sizes in (small, {})
+    )
+    errors = {"b0": "b0_error", "b1": "b1_error", "eps_b0": "b0_relative_error"}
+    return (
+        scores | {name: scores[key] for name, key in errors.items()} | {"b0_raw": raw["b0_error"]}
+    )
+
+
+def summarize(cases: list[Metrics]) -> Metrics:
+    mean = mean_metrics(cases)
+    return {name: mean[name] for name in SHOWN if name in mean}
+
+
+def score_folder(folder: Path, truth: Path, *, before: Path) -> list[dict[str, object]]:
+    cases, scheme = find_cases(folder), Scheme.read(before / "dataset.json")
+    truths, earlier = partners(cases, truth), partners(cases, before)
+    scores: dict[str, list[Metrics]] = {s.name: [] for s in scheme.structures}
+    for name, file in cases.items():
+        reference = Reference(truths[name], ignore=None)
+        for s in scheme.structures:
+            ours, unrefined = (s.mask(reference.read(path)) for path in (file, earlier[name]))
+            scores[s.name].append(score(ours, s.mask(reference.labels), before=unrefined))
+    return [{"class": name, **summarize(rows)} for name, rows in scores.items()]
+
+
+def best_of(work: Callable[[], object], repeats: int = 3) -> float:
+    """The shortest of a few warm runs, in seconds."""
+    times = []
+    for _ in range(repeats + 1):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return min(times[1:])
+
+
+def hardware(device: str = "cpu") -> str:
+    cpu = f"{os.cpu_count()} cores, {platform.machine()}, {torch.backends.cpu.get_cpu_capability()}"
+    return f"{torch.cuda.get_device_name() if device == 'cuda' else cpu}; torch {torch.__version__}"
