@@ -33,6 +33,7 @@ def solve_belief(
     belief = enlarge(
         solver.run(rules.passes, partial(reconnector, device=device)), factors, evidence.shape
     )
-    belief *= 1 - rules.evidence_share
-    belief += np.float32(rules.evidence_share) * evidence
+    if rules.evidence_share:
+        belief *= 1 - rules.evidence_share
+        belief += np.float32(rules.evidence_share) * evidence
     return belief

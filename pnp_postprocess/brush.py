@@ -1,26 +1,84 @@
 """Local walks in a flattened mask: asking what is near, and giving a path its width."""
 
+import heapq
+
 import numpy as np
 
 from pnp_postprocess.compiled import kernel
 
+MOST_VISITS = 5000  # bounds each walk, whatever the thickness of the mask
+
 
 @kernel()
-def is_within(pieces: np.ndarray, start: int, goal: int, offsets: np.ndarray, moves: int) -> bool:
-    """Whether a walk of so many moves inside the mask leads from `start` to `goal`."""
+def _apart(one: int, other: int, height: int, width: int) -> tuple[int, int, int]:
+    z = other // (height * width) - one // (height * width)
+    return z, other // width % height - one // width % height, other % width - one % width
+
+
+@kernel()
+def is_within(
+    pieces: np.ndarray,
+    start: int,
+    goal: int,
+    offsets: np.ndarray,
+    moves: int,
+    height: int,
+    width: int,
+) -> bool:
+    """Whether a walk of so many moves inside the mask leads from `start` to `goal` (by A*).
+
+    In doubt it says yes, so that no bridge is built.
+    """
+    taken, queue = {start: 0}, [(0, 0, start)]
+    while queue and len(taken) < MOST_VISITS:
+        at = heapq.heappop(queue)[2]
+        far = taken[at] + 1
+        for offset in offsets:
+            to = at + offset
+            if to == goal:
+                return True
+            if pieces[to] and (to not in taken or far < taken[to]):
+                z, y, x = _apart(to, goal, height, width)
+                least = far + max(abs(z), abs(y), abs(x))
+                if least <= moves:
+                    taken[to] = far
+                    heapq.heappush(queue, (least, z * z + y * y + x * x, to))
+    return len(queue) > 0
+
+
+@kernel()
+def aim(
+    pieces: np.ndarray,
+    start: int,
+    goal: int,
+    offsets: np.ndarray,
+    moves: int,
+    height: int,
+    width: int,
+) -> float:
+    """How squarely the mask at `start` points at `goal`: 1 for a tip that does, 0 for a flank.
+
+    It is the mean cosine between the way to `goal` and the way from where a walk inward ends.
+    """
     seen, ring = {start}, [start]
     for _ in range(moves):
         following = ring[:0]
         for at in ring:
             for offset in offsets:
-                to = at + offset
-                if to == goal:
-                    return True
-                if pieces[to] and to not in seen:
-                    seen.add(to)
-                    following.append(to)
+                if pieces[at + offset] and at + offset not in seen:
+                    seen.add(at + offset)
+                    following.append(at + offset)
+        if not following or len(seen) > MOST_VISITS:
+            break
         ring = following
-    return False
+    if len(seen) == 1:
+        return 1.0
+    a, b, c = _apart(start, goal, height, width)
+    total = 0.0
+    for at in ring:
+        z, y, x = _apart(at, start, height, width)
+        total += (a * z + b * y + c * x) / np.sqrt(max(z * z + y * y + x * x, 1))
+    return total / len(ring) / np.sqrt(a * a + b * b + c * c)
 
 
 @kernel()
@@ -53,7 +111,7 @@ def paint(
     """
     added = [at for at in path if not pieces[at]]
     pieces[np.array(added)] = piece
-    ring = [(at, np.float64(min(level, level * 2 * belief[at]))) for at in added]
+    ring = [(at, np.float64(min(level, 0.75 * belief[at]))) for at in added]
     for _ in range(width):
         following = ring[:0]
         for at, enough in ring:

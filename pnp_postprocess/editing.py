@@ -1,15 +1,18 @@
 """From a belief to a list of changes: join pieces, close loops, follow faint tips, drop specks."""
 
+import itertools
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
 from pnp_postprocess import brush
-from pnp_postprocess.fronts import Steps, meetings, spread, trace
+from pnp_postprocess.fronts import Limits, Steps, meetings, spread, trace
 from pnp_postprocess.grid import flat_offsets, neighbour_offsets
 from pnp_postprocess.rules import Rules
-from pnp_postprocess.shape import cross_section, label_pieces
+from pnp_postprocess.scaling import FAMILIAR_RADIUS
+from pnp_postprocess.shape import cross_section, label_pieces, spreads
 
 Kind = Literal["bridge", "extension", "removal"]
 LONGEST_COUNTED = 200.0  # radii; a longer piece merits no dearer bridge
@@ -48,7 +51,7 @@ class Editor:
         max_length: float,
         rules: Rules,
     ) -> None:
-        self.rules, self.radius, self.evidence = rules, radius, evidence
+        self.rules, self.radius, self.spacing, self.evidence = rules, radius, spacing, evidence
         self.changes: list[Change] = []
         pieces, count = label_pieces(np.pad(mask, 1))
         self.shape, self.pieces = pieces.shape, pieces.reshape(-1)
@@ -58,31 +61,44 @@ class Editor:
         self.group = np.arange(count + 1)  # pieces that are joined share a group
 
         # A piece's size is the length of a tube of the mean radius with its volume, in radii.
-        per_voxel = spacing.prod() / cross_section(radius, mask.ndim) / radius
+        unit = min(radius, FAMILIAR_RADIUS)  # beside thick trunks, a capillary is still no speck
+        per_voxel = spacing.prod() / cross_section(unit, mask.ndim) / unit
         owners = self.pieces[self.inside]
-        self.size = np.bincount(owners, minlength=count + 1) * per_voxel
+        voxels = np.bincount(owners)
+        self.size = voxels * per_voxel
+        if mask.ndim == 3:  # where a thin thread has next to no volume
+            extent = np.sqrt(
+                12 * spreads(owners, np.unravel_index(self.inside, self.shape), spacing)
+            )
+            self.size = np.maximum(self.size, extent / unit)
         self.believed = (
-            np.bincount(owners, self.belief[self.inside], minlength=count + 1) * per_voxel
+            self.size * np.bincount(owners, self.belief[self.inside]) / np.maximum(voxels, 1)
         )
+        self.leaves = np.zeros(count + 1, bool)
+        for axis, side in itertools.product(range(mask.ndim), (1, -2)):
+            self.leaves[pieces.take(side, axis)] = True
         self.attached = np.zeros(count + 1, bool)
         if closed is not None:
             self.attached[owners[closed[tuple(self._indices(self.inside).T)]]] = True
 
         moves = neighbour_offsets(mask.ndim)
-        efforts, lengths = (
-            np.linalg.norm(moves * scale, axis=1) for scale in (1 / coarseness, spacing)
+        lengths = np.linalg.norm(moves * spacing, axis=1)
+        self.steps = Steps(
+            flat_offsets(self.shape), lengths / (coarseness * spacing).min(), lengths
         )
-        self.steps = Steps(flat_offsets(self.shape), efforts, lengths)
         self.faces = self.steps.offsets[np.abs(moves).sum(axis=1) == 1]
         entry = np.zeros(len(self.pieces), np.int32)
-        max_cost = rules.join_budget * np.log1p(LONGEST_COUNTED) / 2
+        # Every join involves a piece other than the largest, so only those need to search far.
+        faintest = np.full(count + 1, rules.join_belief)
+        faintest[self.size.argmax()] = min(rules.loop_belief, rules.extension_belief)
+        limits = Limits(self._budget(3 * self.believed), faintest, max_length)
         self.fronts = spread(
             self.inside,
+            self.pieces,
             self.passable,
             self.belief,
             self.steps,
-            max_cost,
-            max_length,
+            limits,
             entry,
             np.zeros(len(entry), np.float32),
         )
@@ -99,12 +115,13 @@ class Editor:
         self._extend_tips()
         return self.changes
 
+    def _budget(self, believed: np.ndarray) -> np.ndarray:
+        return self.rules.join_budget * np.log1p(np.minimum(believed, LONGEST_COUNTED))
+
     def _join_pieces(self) -> None:
         """Kruskal's method. The more a piece is believed, the dearer the bridge that it merits."""
         pairs = np.sort(self.pieces[self.roots].astype(np.int64), axis=1)
-        usable = np.flatnonzero(
-            (pairs[:, 0] != pairs[:, 1]) & (self.weakest >= self.rules.join_belief)
-        )
+        usable = np.flatnonzero(pairs[:, 0] != pairs[:, 1])
         cheapest = np.unique(pairs[usable] @ [len(self.group), 1], return_index=True)[1]
         waiting = usable[np.sort(cheapest)].tolist()
         members = {piece: [piece] for piece in range(len(self.group))}
@@ -114,33 +131,57 @@ class Editor:
                 small, large = sorted(self.group[pairs[k]], key=self.believed.__getitem__)
                 if small == large:
                     continue
-                if self.costs[k] > self.rules.join_budget * np.log1p(
-                    min(self.believed[small], LONGEST_COUNTED)
-                ):
+                # Two pieces that both leave the image may well meet outside it, or nowhere.
+                needless = self.leaves[small] and self.leaves[large]
+                if needless and self.weakest[k] < self.rules.needless_belief:
+                    continue
+                if self.costs[k] > self._budget(self.believed[small]):
                     refused.append(k)
+                    continue
+                if self.size[small] > self.rules.speck_length and not self._is_plausible(k):
                     continue
                 self.group[members[small]] = large
                 members[large] += members.pop(small)
-                for total in (self.size, self.believed, self.attached):
+                for total in (self.size, self.believed, self.attached, self.leaves):
                     total[large] += total[small]
                 self._bridge(k)
             waiting = refused if len(refused) < len(waiting) else []  # grown groups merit more
 
     def _close_loops(self) -> None:
         groups = self.group[self.pieces[self.roots]]
-        for k in np.flatnonzero(
+        found = np.flatnonzero(
             (groups[:, 0] == groups[:, 1]) & (self.weakest >= self.rules.loop_belief)
-        ):
+        )
+        found = found[self._haze(self.fronts.voxel[self.ends[found, 0]]) <= self.rules.loop_haze]
+        # Paths that left a wall side by side also meet, but their roots are not opposite.
+        roots = self._indices(self.roots[found]) * self.spacing
+        opposite = np.linalg.norm(roots[:, 0] - roots[:, 1], axis=1) >= 0.7 * self.lengths[found]
+        found, cells = found[opposite], (roots[opposite] // max(self.radius, 2)).astype(int)
+        # One trial serves all bridges of about one length between the same two small places.
+        places = np.sort(
+            np.ravel_multi_index(tuple(cells.T), cells.max(axis=(0, 1), initial=0) + 1).T
+        )
+        kinds = np.c_[places, np.log2(self.lengths[found]).astype(int)]
+        for k in found[np.sort(np.unique(kinds, axis=0, return_index=True)[1])]:
             walk = int(2 * self.lengths[k] + self.rules.loop_detour * self.radius)
-            if not brush.is_within(self.pieces, *self.roots[k], self.steps.offsets, walk):
+            if not self._walk(brush.is_within, *self.roots[k], walk) and self._is_plausible(k):
                 self._bridge(k)
+
+    def _is_plausible(self, k: int) -> bool:
+        """A bridge that the input does not show must continue a tip, and not cross from a flank."""
+        if self._evidence_at(self._path(k)).min() >= self.rules.shown_evidence:
+            return True
+        ways, moves = (self.roots[k], self.roots[k, ::-1]), int(3 * self.radius + 3)
+        return any(self._walk(brush.aim, *way, moves) >= self.rules.aim for way in ways)
+
+    def _walk(self, walker: Callable[..., float], start: int, goal: int, moves: int) -> float:
+        return walker(self.pieces, start, goal, self.steps.offsets, moves, *self.shape[-2:])
 
     def _drop_specks(self) -> None:
         rules = self.rules
-        doubted = (self.believed < rules.doubted_belief * self.size) & (
-            self.size < rules.doubted_length
-        )
-        dropped = ((self.size < rules.speck_length) | doubted) & ~self.attached
+        doubted = (self.believed < self.size / 2) & (self.size < rules.doubted_length)
+        # A short piece at the edge of the image may be the corner of a long vessel.
+        dropped = (((self.size < rules.speck_length) & ~self.leaves) | doubted) & ~self.attached
         dropped[self.group[self.size.argmax()]] = False  # the structure itself is never lost
         voxels = self.inside[dropped[self.group[self.pieces[self.inside]]]]
         kept = []
@@ -163,6 +204,7 @@ class Editor:
             (fronts.weakest >= self.rules.extension_belief) & (fronts.length >= shortest)
         )
         tips = tips[self._evidence_at(fronts.voxel[tips]) >= self.rules.extension_evidence]
+        tips = tips[self._haze(fronts.voxel[tips]) <= self.rules.tip_haze]
         for tip in tips[np.argsort(-fronts.length[tips], kind="stable")]:
             piece = self.pieces[fronts.root[tip]]
             if not piece or self.pieces[fronts.voxel[tip] + self.steps.offsets].any():
@@ -179,11 +221,23 @@ class Editor:
             ):
                 self._add("extension", path, piece, fronts.length[tip] * len(path) / len(beside))
 
-    def _bridge(self, k: int) -> None:
+    def _haze(self, flat: np.ndarray) -> np.ndarray:
+        """In how many directions the belief goes on outside the mask: at most two along a line."""
+        voxels, moves = self._indices(flat) + 1, neighbour_offsets(len(self.shape))
+        moves = np.rint(moves * np.ceil((self.radius + 1) / self.spacing)).astype(int)
+        around = (
+            np.ravel_multi_index(tuple((voxels + move).T), self.shape, "clip") for move in moves
+        )
+        return np.sum([(self.belief[at] >= 0.3) & self.passable[at] for at in around], axis=0)
+
+    def _path(self, k: int) -> np.ndarray:
         one, other = (trace(self.fronts, end) for end in self.ends[k])
+        return np.concatenate([one[::-1], other])
+
+    def _bridge(self, k: int) -> None:
         self._add(
             "bridge",
-            np.concatenate([one[::-1], other]),
+            self._path(k),
             self.pieces[self.roots[k, 0]],
             self.lengths[k],
         )

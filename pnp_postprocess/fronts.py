@@ -8,7 +8,6 @@ import numpy as np
 from pnp_postprocess.compiled import kernel
 
 TOLL = 0.05  # per voxel, so that the shorter of two certain paths wins
-FAINTEST = 1e-6
 
 
 class Steps(NamedTuple):
@@ -17,6 +16,14 @@ class Steps(NamedTuple):
     offsets: np.ndarray
     efforts: np.ndarray  # what a move weighs in a path's cost
     lengths: np.ndarray  # in the units of the spacing
+
+
+class Limits(NamedTuple):
+    """Where the paths out of each piece stop."""
+
+    cost: np.ndarray  # per piece
+    belief: np.ndarray  # per piece
+    length: float
 
 
 class Fronts(NamedTuple):
@@ -32,17 +39,17 @@ class Fronts(NamedTuple):
 
 @kernel()
 def _surprise(belief: float) -> float:
-    return TOLL - np.log(max(belief, FAINTEST))
+    return TOLL - np.log(belief)
 
 
 @kernel()
 def spread(
     seeds: np.ndarray,
+    pieces: np.ndarray,
     passable: np.ndarray,
     belief: np.ndarray,
     steps: Steps,
-    max_cost: float,
-    max_length: float,
+    limits: Limits,
     entry: np.ndarray,
     cheapest: np.ndarray,
 ) -> Fronts:
@@ -70,12 +77,13 @@ def spread(
         cost.append(price)
         length.append(far)
         weakest.append(low)
-        entry[at] = len(voxel)
+        entry[at], piece = len(voxel), pieces[root[-1]]
         for move in range(len(steps.offsets)):
             to = at + steps.offsets[move]
-            if passable[to] and not entry[to] and far + steps.lengths[move] <= max_length:
+            believed = passable[to] and belief[to] >= limits.belief[piece]
+            if believed and not entry[to] and far + steps.lengths[move] <= limits.length:
                 total = np.float32(price + steps.efforts[move] * _surprise(belief[to]))
-                if total <= max_cost and (cheapest[to] == 0 or total < cheapest[to]):
+                if total <= limits.cost[piece] and (cheapest[to] == 0 or total < cheapest[to]):
                     cheapest[to] = total
                     heapq.heappush(queue, (np.float64(total), to, len(voxel) - 1, move))
     return Fronts(

@@ -17,7 +17,7 @@ from pnp_postprocess.grid import bounding_box
 from pnp_postprocess.network import ReconnectorNet
 
 FORMAT, VERSION = "nnunet-curvi reconnector", 1
-TILE = {2: 768, 3: 160}
+TILE_VOXELS = 2**22  # with its margin, a tile of a volume takes about 2 GB
 FAINTEST = 0.02  # the network runs only within its reach of evidence above this
 
 
@@ -120,9 +120,10 @@ class Reconnector:
                 for s, size in zip(box, evidence.shape, strict=True)
             )
 
-        edges = [
-            -(-size // (stride * -(-size // TILE[self.ndim]))) * stride for size in evidence.shape
-        ]
+        shape, counts = np.array(evidence.shape), np.ones(self.ndim, int)
+        while (shape / counts).prod() > TILE_VOXELS:
+            counts[(shape / counts).argmax()] += 1
+        edges = -(-shape // (stride * counts)) * stride
         starts = (range(0, size, edge) for size, edge in zip(evidence.shape, edges, strict=True))
         for corner in itertools.product(*starts):
             core = widened(

@@ -14,7 +14,7 @@ from pnp_postprocess.frame import Frame
 from pnp_postprocess.inputs import Spacing, as_mask_and_probabilities, checked_spacing, spatial_axes
 from pnp_postprocess.reconnector import Reconnector
 from pnp_postprocess.rules import RULES, Rules, Strength
-from pnp_postprocess.shape import mean_radius
+from pnp_postprocess.shape import typical_radius
 
 MARGIN = 16  # voxels around the mask in which a bridge may run
 
@@ -53,7 +53,7 @@ def find_changes(
     Args:
         probabilities: the map from which the mask came. Its faint ridges guide the bridges.
         spacing: a voxel's edges, in the array's axis order.
-        max_length: of a bridge, in the units of the spacing. Default: 20 mean radii.
+        max_length: of a bridge, in the units of the spacing. Default: 20 typical radii.
         strength: "gentle", "normal" or "strong".
         reconnector: a file from `curvi export-reconnector`, in place of the shipped one.
         closed: where nothing may be added. A piece that reaches into it is never removed.
@@ -70,6 +70,8 @@ def find_changes(
             raise InputError(
                 f"Expected an array of the mask's shape {mask.shape}, not {other.shape}."
             )
+    rules = rules.for_masks() if probabilities is None else rules
+    rules = rules.for_volumes() if len(axes) == 3 else rules
     prior = Reconnector.choose(reconnector, len(axes))
     if not mask.any() or mask.all():
         return []
@@ -81,7 +83,7 @@ def find_changes(
     if probabilities is not None:
         evidence = np.array(frame.view(probabilities.reshape(shape)), np.float32, order="C")
         np.fmin(np.fmax(evidence, structure * np.float32(0.5), out=evidence), 1, out=evidence)
-    radius = max(mean_radius(structure, frame.spacing), 1.0)
+    radius = max(typical_radius(structure, frame.spacing), 1.0)
     factors = coarseness(radius, frame.spacing)
     belief = solve_belief(
         evidence,

@@ -1,43 +1,72 @@
-"""How much evidence each kind of change needs."""
+"""How much evidence each kind of change needs. `docs/methods.md` tells how these were chosen."""
 
 from dataclasses import dataclass, replace
 from typing import Literal
 
 Strength = Literal["gentle", "normal", "strong"]
+NEVER = 2.0  # no belief is this high
 
 
 @dataclass(frozen=True)
 class Rules:
-    """Lengths are multiples of the structure's mean radius. `docs/methods.md` has the reasons."""
+    """Lengths are multiples of the structure's typical radius."""
 
     passes: int = 1  # of the solver with the reconnector as its prior
-    smoothing: float = 0.01  # λ
+    smoothing: float = 0.03  # λ
     data_weight: float = 0.6  # τ: how far each step pulls back toward the evidence
-    evidence_share: float = 0.25  # of the final belief; the rest is the solver's
+    evidence_share: float = 0.5  # of probabilities in the final belief; the rest is the solver's
+
     max_length: float = 20.0
-    join_budget: float = 8.0  # the path cost allowed per e-fold of the smaller piece's length
-    join_belief: float = 0.003
-    loop_belief: float = 0.3
+    join_budget: float = 24.0  # the path cost allowed per e-fold of the smaller piece's length
+    join_belief: float = 2e-4
+    needless_belief: float = 0.5  # to join two pieces that both leave the image
+    shown_evidence: float = 0.1  # a bridge with less than this somewhere must continue a tip,
+    aim: float = 0.4  # at an angle whose cosine is at least this
+
+    loop_belief: float = 0.06
     loop_detour: float = 8.0  # a loop must save a walk of this length, or it is only a pinhole
+    loop_haze: int = 3  # directions around a bridge in which the belief may go on
+
     extension_belief: float = 0.4
-    extension_evidence: float = 0.05
-    width_belief: float = 0.4
+    extension_evidence: float = 0.1
+    tip_haze: int = 1
+
+    width_belief: float = 0.2
     speck_length: float = 6.0  # shorter loose pieces go
-    doubted_length: float = 20.0  # shorter loose pieces go if the reconnector doubts them
-    doubted_belief: float = 0.5
+    doubted_length: float = 20.0  # and so do these, if their mean belief is under a half
+
+    def for_masks(self) -> "Rules":
+        """Without probabilities, a true end near another vessel looks much like an open loop."""
+        return replace(self, loop_belief=max(self.loop_belief, 0.5), evidence_share=0)
+
+    def for_volumes(self) -> "Rules":
+        """In a volume, vessels pass each other where in a picture they would cross."""
+        return replace(
+            self,
+            loop_belief=max(self.loop_belief, 0.6),
+            loop_haze=1,
+            tip_haze=0,
+            shown_evidence=0.25,
+            width_belief=0.35,
+        )
 
 
 RULES: dict[str, Rules] = {
-    "gentle": replace(
-        Rules(),
-        join_budget=2.0,
+    "gentle": Rules(
+        join_budget=3.0,
         join_belief=0.1,
-        loop_belief=0.7,
-        extension_belief=2.0,
+        needless_belief=NEVER,
+        loop_belief=0.5,
+        extension_belief=NEVER,
         speck_length=0.0,
     ),
     "normal": Rules(),
-    "strong": replace(
-        Rules(), join_budget=16.0, join_belief=0.0005, loop_belief=0.2, extension_belief=0.3
+    "strong": Rules(
+        join_budget=40.0,
+        join_belief=2e-5,
+        needless_belief=0.1,
+        loop_belief=0.02,
+        extension_belief=0.3,
+        speck_length=10.0,
     ),
 }

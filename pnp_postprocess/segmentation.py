@@ -1,6 +1,5 @@
 """Segment curvilinear structures without labels."""
 
-from dataclasses import replace
 from os import PathLike
 from typing import Literal
 
@@ -13,7 +12,7 @@ from pnp_postprocess.errors import InputError
 from pnp_postprocess.inputs import Spacing, checked_spacing, spatial_axes
 from pnp_postprocess.reconnector import Reconnector
 from pnp_postprocess.refinement import refine
-from pnp_postprocess.rules import RULES
+from pnp_postprocess.rules import NEVER, Rules
 from pnp_postprocess.scaling import enlarge
 from pnp_postprocess.solver import DataTerm, Solver
 
@@ -21,13 +20,14 @@ SMOOTHING = 0.12  # λ, for an image scaled so that the noise is about a quarter
 TV_STEPS = 60
 SHARPNESS = 6.0  # how fast the evidence falls from 1 to 0 around the threshold
 # An image's noise makes more specks and false ridges than a network's prediction has.
-NOISY_RULES = replace(
-    RULES["normal"],
+NOISY_RULES = Rules(
     join_budget=3.0,
-    speck_length=14.0,
-    extension_belief=2.0,
+    join_belief=3e-3,
     loop_belief=0.5,
+    extension_belief=NEVER,
     width_belief=0.4,
+    speck_length=16.0,
+    evidence_share=0.25,
 )
 
 

@@ -1,6 +1,7 @@
 """Measures of a mask: its pieces, its thickness, and whether it is made of tubes."""
 
 import math
+from collections.abc import Iterable
 
 import cc3d
 import numpy as np
@@ -46,10 +47,29 @@ def exposed_faces(
     return voxels, faces
 
 
-def mean_radius(mask: np.ndarray, spacing: np.ndarray) -> float:
-    """The radius of a tube with the mask's ratio of volume to surface, in the spacing's units."""
-    faces = exposed_faces(mask, spacing)[1]
-    return float(_radius(len(faces), max(faces.sum(dtype=float), 1 / spacing.min()), mask.ndim))
+def typical_radius(mask: np.ndarray, spacing: np.ndarray) -> float:
+    """The radius of the mask's usual vessel, in the spacing's units, from its chords along the axes.
+
+    Each chord counts once, so many twigs outweigh one trunk. Coarse axes are left out.
+    """
+    chords = []
+    for axis in np.flatnonzero(spacing < 2 * spacing.min()):
+        lines = np.moveaxis(mask, axis, -1)
+        lines = lines[lines.any(axis=-1)]
+        ends = np.flatnonzero(np.diff(lines, axis=-1, prepend=False, append=False))
+        chords.append((ends[1::2] - ends[::2]) * spacing[axis])
+    ordered = np.sort(np.concatenate(chords))
+    return float(ordered[len(ordered) // 8 : len(ordered) * 5 // 8 + 1].mean() / 2)
+
+
+def spreads(piece: np.ndarray, voxels: Iterable[np.ndarray], spacing: np.ndarray) -> np.ndarray:
+    """Each piece's mean squared distance from its centre: a twelfth of a line's squared length."""
+    sizes = np.maximum(np.bincount(piece), 1)
+    total = np.zeros(len(sizes))
+    for at, edge in zip(voxels, spacing, strict=True):
+        centre = np.bincount(piece, at) / sizes
+        total += np.bincount(piece, ((at - centre[piece]) * edge) ** 2) / sizes
+    return total
 
 
 def is_tubular(mask: np.ndarray, spacing: np.ndarray) -> bool:
@@ -60,10 +80,7 @@ def is_tubular(mask: np.ndarray, spacing: np.ndarray) -> bool:
         return False
     piece = pieces[voxels] - 1
     sizes = np.bincount(piece, minlength=count)
-    spread = np.zeros(count)
-    for at, edge in zip(voxels, spacing, strict=True):
-        centre = np.bincount(piece, at) / sizes
-        spread += np.bincount(piece, ((at - centre[piece]) * edge) ** 2) / sizes
+    spread = spreads(piece, voxels, spacing)
     radii = _radius(sizes, np.bincount(piece, faces), mask.ndim)
     across = radii**2 * (1 / 3 if mask.ndim == 2 else 1 / 2)  # a tube's own share of the spread
     lengths = np.sqrt(12 * np.maximum(spread - across, 0))

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from pnp_postprocess.grid import bounding_box
-from pnp_postprocess.shape import centerline_radii, mean_radius
+from pnp_postprocess.shape import centerline_radii, typical_radius
 from pnp_postprocess.synth.anatomy import random_branches
 from pnp_postprocess.synth.damage import damage, smooth_noise
 from pnp_postprocess.synth.tubes import Tubes
@@ -57,7 +57,7 @@ def pairs_from_mask(
     from pnp_postprocess.scaling import coarseness, shrink  # imports torch
 
     mask, spacing = mask[bounding_box(mask, max(shape) // 2)], spacing / spacing.min()
-    factors = coarseness(mean_radius(mask, spacing), spacing)
+    factors = coarseness(typical_radius(mask, spacing), spacing)
     if factors.max() > 1:
         share = shrink(mask, factors)
         mask, spacing = (
