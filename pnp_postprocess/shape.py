@@ -16,9 +16,9 @@ TUBULAR_SHARE = 0.25
 def label_pieces(mask: np.ndarray, *, diagonal: bool = True) -> tuple[np.ndarray, int]:
     """Number the connected pieces from 1, and count them."""
     connectivity = 3**mask.ndim - 1 if diagonal else 2 * mask.ndim
-    return cc3d.connected_components(
-        np.ascontiguousarray(mask), connectivity=connectivity, return_N=True
-    )
+    # The library's own path for booleans can leave labels in the background of a picture (4.1.1).
+    labels = np.ascontiguousarray(mask.view(np.uint8) if mask.dtype == bool else mask)
+    return cc3d.connected_components(labels, connectivity=connectivity, return_N=True)
 
 
 def cross_section(radius: float, ndim: int) -> float:

@@ -1,13 +1,13 @@
 """Small shapes whose right answers are known."""
 
-import cc3d
 import numpy as np
+from scipy import ndimage
 
 from pnp_postprocess.synth import random_pair
 
 
 def pieces(mask):
-    return cc3d.connected_components(np.ascontiguousarray(mask), return_N=True)[1]
+    return ndimage.label(mask, np.ones((3,) * mask.ndim))[1]
 
 
 def tube(shape, centre, start, stop, radius=1.5):
