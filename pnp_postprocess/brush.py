@@ -47,19 +47,8 @@ def is_within(
 
 
 @kernel()
-def aim(
-    pieces: np.ndarray,
-    start: int,
-    goal: int,
-    offsets: np.ndarray,
-    moves: int,
-    height: int,
-    width: int,
-) -> float:
-    """How squarely the mask at `start` points at `goal`: 1 for a tip that does, 0 for a flank.
-
-    It is the mean cosine between the way to `goal` and the way from where a walk inward ends.
-    """
+def walk_inward(pieces: np.ndarray, start: int, offsets: np.ndarray, moves: int) -> np.ndarray:
+    """The voxels at which walks of so many moves inside the mask end."""
     seen, ring = {start}, [start]
     for _ in range(moves):
         following = ring[:0]
@@ -71,14 +60,24 @@ def aim(
         if not following or len(seen) > MOST_VISITS:
             break
         ring = following
-    if len(seen) == 1:
-        return 1.0
-    a, b, c = _apart(start, goal, height, width)
-    total = 0.0
-    for at in ring:
-        z, y, x = _apart(at, start, height, width)
-        total += (a * z + b * y + c * x) / np.sqrt(max(z * z + y * y + x * x, 1))
-    return total / len(ring) / np.sqrt(a * a + b * b + c * c)
+    return np.array(ring)
+
+
+@kernel()
+def distance_to(
+    pieces: np.ndarray, voxel: np.ndarray, group: np.ndarray, wanted: int, limit: int
+) -> float:
+    """From a voxel of a volume of pieces to the group `wanted`, if under `limit`."""
+    nearest = limit * limit
+    cz, cy, cx = voxel
+    for z in range(max(cz - limit, 0), min(cz + limit + 1, pieces.shape[0])):
+        for y in range(max(cy - limit, 0), min(cy + limit + 1, pieces.shape[1])):
+            across = (z - cz) ** 2 + (y - cy) ** 2
+            if across < nearest:
+                for x in range(max(cx - limit, 0), min(cx + limit + 1, pieces.shape[2])):
+                    if pieces[z, y, x] and group[pieces[z, y, x]] == wanted:
+                        nearest = min(nearest, across + (x - cx) ** 2)
+    return np.sqrt(nearest)
 
 
 @kernel()
@@ -112,9 +111,11 @@ def paint(
     added = [at for at in path if not pieces[at]]
     pieces[np.array(added)] = piece
     ring = [(at, np.float64(min(level, 0.75 * belief[at]))) for at in added]
-    for _ in range(width):
+    for step in range(width):
         following = ring[:0]
         for at, enough in ring:
+            if enough < level and 3 * step >= width:  # a doubtful path stays thin
+                continue
             for face in faces:
                 to = at + face
                 free = passable[to] and not pieces[to] and belief[to] >= enough

@@ -1,7 +1,6 @@
 """From a belief to a list of changes: join pieces, close loops, follow faint tips, drop specks."""
 
 import itertools
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -9,7 +8,7 @@ import numpy as np
 
 from pnp_postprocess import brush
 from pnp_postprocess.fronts import Limits, Steps, meetings, spread, trace
-from pnp_postprocess.grid import flat_offsets, neighbour_offsets
+from pnp_postprocess.grid import as_triple, as_volume, flat_offsets, neighbour_offsets
 from pnp_postprocess.rules import Rules
 from pnp_postprocess.scaling import FAMILIAR_RADIUS
 from pnp_postprocess.shape import cross_section, label_pieces, spreads
@@ -164,18 +163,42 @@ class Editor:
         kinds = np.c_[places, np.log2(self.lengths[found]).astype(int)]
         for k in found[np.sort(np.unique(kinds, axis=0, return_index=True)[1])]:
             walk = int(2 * self.lengths[k] + self.rules.loop_detour * self.radius)
-            if not self._walk(brush.is_within, *self.roots[k], walk) and self._is_plausible(k):
+            joined = brush.is_within(
+                self.pieces, *self.roots[k], self.steps.offsets, walk, *self.shape[-2:]
+            )
+            if not joined and self._is_plausible(k):
                 self._bridge(k)
 
     def _is_plausible(self, k: int) -> bool:
         """A bridge that the input does not show must continue a tip, and not cross from a flank."""
         if self._evidence_at(self._path(k)).min() >= self.rules.shown_evidence:
             return True
-        ways, moves = (self.roots[k], self.roots[k, ::-1]), int(3 * self.radius + 3)
-        return any(self._walk(brush.aim, *way, moves) >= self.rules.aim for way in ways)
+        return self._points_at(*self.roots[k]) or self._points_at(*self.roots[k, ::-1])
 
-    def _walk(self, walker: Callable[..., float], start: int, goal: int, moves: int) -> float:
-        return walker(self.pieces, start, goal, self.steps.offsets, moves, *self.shape[-2:])
+    def _points_at(self, start: int, goal: int) -> bool:
+        """Whether the vessel at `start` heads for `goal`, and does not just run beside its vessel."""
+        behind = self._indices(
+            brush.walk_inward(self.pieces, start, self.steps.offsets, int(4 * self.radius + 4))
+        )
+        tip, target = self._indices(np.array([start, goal]))
+        back, ahead = (tip - behind) * self.spacing, (target - tip) * self.spacing
+        cosines = back @ ahead / np.maximum(np.linalg.norm(back, axis=1) * np.linalg.norm(ahead), 1)
+        own, other = self.group[self.pieces[[start, goal]]]
+        if cosines.mean() < self.rules.aim:
+            return False
+        if own == other or min(self.size[own], self.size[other]) < self.rules.doubted_length:
+            return True
+        tails = behind[:: len(behind) // 12 + 1]
+        walked = np.linalg.norm(tip - tails, axis=1).mean()
+        limit, volume = (
+            int(np.linalg.norm(target - tip) + walked + 1),
+            as_volume(self.pieces.reshape(self.shape)),
+        )
+        near, *far = (
+            brush.distance_to(volume, at, self.group, other, limit)
+            for at in as_triple(np.vstack([tip, tails]) + 1, 0)
+        )
+        return bool(min(far) - near >= self.rules.approach * walked)
 
     def _drop_specks(self) -> None:
         rules = self.rules

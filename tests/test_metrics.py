@@ -51,7 +51,7 @@ def test_overlap_and_distances_equal_monais(shape, seed):
         [2.5, 0.7, 1.1][: len(shape)],
     )
     assume(theirs.any())
-    pair = [torch.from_numpy(mask)[None, None] for mask in (ours, theirs)]
+    pair = [torch.from_numpy(mask)[None, None].float() for mask in (ours, theirs)]
     confusion = metrics.get_confusion_matrix(*pair)
     names = {
         "dice": "f1 score",

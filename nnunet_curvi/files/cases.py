@@ -46,13 +46,14 @@ def find_cases(source: Path) -> dict[str, Path]:
     return cases
 
 
-def _without_roles(name: str) -> Hashable:
-    return tuple(word for word in re.split(r"[\W_]+", name.casefold()) if not ROLE.fullmatch(word))
+def _without_roles(name: str) -> tuple[str, ...]:
+    return tuple(
+        word for word in re.findall(r"[^\W_]+", name.casefold()) if not ROLE.fullmatch(word)
+    )
 
 
 def _numbers(name: str) -> Hashable:
-    words = " ".join(_without_roles(name))  # type: ignore[arg-type]
-    return tuple(map(int, re.findall(r"\d+", words))) or name
+    return tuple(map(int, re.findall(r"\d+", " ".join(_without_roles(name))))) or name
 
 
 def partners(cases: Mapping[str, Path], source: Path) -> dict[str, Path]:
