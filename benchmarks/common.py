@@ -24,7 +24,7 @@ def data_folder() -> Path:
 
 
 def score(mask: np.ndarray, truth: np.ndarray, **options: np.ndarray | None) -> Metrics:
-    """`b0` and `b1` are errors that overlook specks and pinholes, and `b0_raw` overlooks nothing."""
+    """The errors `b0` and `b1` overlook specks and pinholes; `b0_raw` overlooks nothing."""
     small = {"min_piece": 20, "min_hole": 10} if mask.ndim == 2 else {"min_piece": 90}
     scores, raw = (
         evaluate(mask, truth, distances=False, **options, **sizes) for sizes in (small, {})

@@ -7,8 +7,8 @@ import argparse
 import copy
 
 import torch
-from dynamic_network_architectures.architectures.unet import PlainConvUNet
 from common import best_of, hardware
+from dynamic_network_architectures.architectures.unet import PlainConvUNet
 from torch import nn
 
 from nnunet_curvi import use_ssl_convs

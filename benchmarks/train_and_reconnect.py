@@ -38,15 +38,27 @@ TASKS = {
     "arcade": Task(2, "arcade", fold="0"),
     # The four training cases of nnU-Net's fold 0. Its other validation case takes an hour.
     "vesselnn": Task(
-        3, "vesselnn", configuration="3d_fullres", fold="0", epochs=5, predict_flags=("--disable_tta",),
-        validation=("santos2015_mixedSizelowContrastVessels",), left_out=("poon2015_plaqueVessels",),
+        3,
+        "vesselnn",
+        configuration="3d_fullres",
+        fold="0",
+        epochs=5,
+        predict_flags=("--disable_tta",),
+        validation=("santos2015_mixedSizelowContrastVessels",),
+        left_out=("poon2015_plaqueVessels",),
     ),
     "artery_vein": Task(4, "drive", "artery_vein", fold="0"),
     "artery_vein_regions": Task(
-        5, "drive", "artery_vein", fold="0",
-        description={"labels": {"background": 0, "artery": [1, 3], "vein": [2, 3]}, "regions_class_order": [1, 2]},
+        5,
+        "drive",
+        "artery_vein",
+        fold="0",
+        description={
+            "labels": {"background": 0, "artery": [1, 3], "vein": [2, 3]},
+            "regions_class_order": [1, 2],
+        },
     ),
-}  # fmt: skip
+}
 
 
 def prepare(work: Workspace, task: Task) -> None:
@@ -142,9 +154,22 @@ def main() -> None:
             "--c",
         )
     work.run(
-        "nnUNetv2_predict", "-i", f"raw/Dataset{task.number:03}_Vessels/imagesTs", "-o", results["predicted"], *model, *task.predict_flags,
-        "-device", args.device, "--save_probabilities", "--continue_prediction", "-npp", 0, "-nps", 0,
-    )  # fmt: skip
+        "nnUNetv2_predict",
+        "-i",
+        f"raw/Dataset{task.number:03}_Vessels/imagesTs",
+        "-o",
+        results["predicted"],
+        *model,
+        *task.predict_flags,
+        "-device",
+        args.device,
+        "--save_probabilities",
+        "--continue_prediction",
+        "-npp",
+        0,
+        "-nps",
+        0,
+    )
     print(work.run("curvi", "determine", *model, "-o", out))
     work.run(
         "nnUNetv2_apply_postprocessing",

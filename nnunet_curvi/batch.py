@@ -40,7 +40,8 @@ class Batch:
     def finish(self) -> None:
         if self.failed:
             raise InputError(
-                f"{len(self.failed)} of the cases failed: {', '.join(self.failed)}. The causes are above."
+                f"{len(self.failed)} of the cases failed: {', '.join(self.failed)}. The causes are "
+                "above."
             )
 
 

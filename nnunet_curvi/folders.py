@@ -75,7 +75,7 @@ def model_folder(
 
 
 def chosen_folds(model: Path, wanted: list[str] | None, needed: str) -> list[str]:
-    """The folds that were asked for, or all that hold `needed`: numbered ones, failing those `all`."""
+    """The folds asked for, or the numbered ones that hold `needed`, or else fold `all`."""
     done = sorted(
         f.parent.name.removeprefix("fold_") for f in model.glob("fold_*/*") if f.name == needed
     )
@@ -83,6 +83,7 @@ def chosen_folds(model: Path, wanted: list[str] | None, needed: str) -> list[str
     for fold in folds or ["0"]:
         if fold not in done:
             raise InputError(
-                f"{model / f'fold_{fold}' / needed} does not exist. Finish that training, or name other folds with -f."
+                f"{model / f'fold_{fold}' / needed} does not exist. Finish that training, or name "
+                "other folds with -f."
             )
     return folds

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nnunet_curvi.files.masks import labels_on_grid
 from nnunet_curvi.files.conversion import fitting_ending, write_channels, write_on_grid
 from nnunet_curvi.files.formats import Image, read_image, require_same_grid
+from nnunet_curvi.files.masks import labels_on_grid
 from pnp_postprocess.errors import InputError
 from pnp_postprocess.grid import distinct_values
 
@@ -37,7 +37,8 @@ class Source:
             require_same_grid(image, images[0])
             if not np.isfinite(image.pixels).all():
                 raise InputError(
-                    f"{image.path} holds NaN or infinity, on which training fails. Replace those values."
+                    f"{image.path} holds NaN or infinity, on which training fails. Replace those "
+                    "values."
                 )
         outside = None if self.fov is None else labels_on_grid(self.fov, images[0]) == 0
         return images, labels_on_grid(self.labels, images[0]), outside

@@ -30,7 +30,8 @@ def pairs_from_labels(
         axes = list(spatial_axes(mask.labels.shape))
         if len(axes) != len(shape):
             raise InputError(
-                f"{file} is {len(axes)}D, and {files[0]} is {len(shape)}D. Give a folder of one kind."
+                f"{file} is {len(axes)}D, and {files[0]} is {len(shape)}D. Give a folder of one "
+                "kind."
             )
         structures = (
             s.mask(mask.labels) for s in (described or Scheme.of_classes(mask.classes)).structures
@@ -47,5 +48,6 @@ def pairs_from_labels(
             made += 1
     if made < 2:
         raise InputError(
-            f"{source} holds too few tubular labels. Give --from-labels masks of vessels or airways."
+            f"{source} holds too few tubular labels. Give --from-labels masks of vessels or "
+            "airways."
         )

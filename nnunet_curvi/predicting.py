@@ -43,10 +43,11 @@ class Model:
         self.is_cascade = self.predictor.configuration_manager.previous_stage_name is not None
 
     def _readable(self, files: list[Path], scratch: Path) -> list[Path]:
-        """The files themselves, or copies in the training data's format, as `curvi import` makes."""
+        """The files themselves, or copies in the training data's format."""
         if len(files) != self.channels and (len(files), self.channels) != (1, 3):
             raise InputError(
-                f"The model takes {self.channels} channels, and {files[0]} comes with {len(files)}. Name them CASE_0000, CASE_0001 and so on."
+                f"The model takes {self.channels} channels, and {files[0]} comes with "
+                f"{len(files)}. Name them CASE_0000, CASE_0001 and so on."
             )
         if (
             self.ending != ".png"
@@ -56,7 +57,8 @@ class Model:
             return files
         if self.ending not in (".png", ".nii.gz"):
             raise InputError(
-                f"The model takes {self.ending} files, and {files[0]} is {ending_of(files[0])}. Convert it."
+                f"The model takes {self.ending} files, and {files[0]} is {ending_of(files[0])}. "
+                "Convert it."
             )
         each = self.channels // len(files)
         return [

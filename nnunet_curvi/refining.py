@@ -95,15 +95,16 @@ class Refiner:
                 to.parent / "change_maps" / (case_name(to) + mask.image.plain_ending),
             )
 
-        counts = Counter(change.kind for _, change in changes)
+        counts: Counter[str] = Counter(change.kind for _, change in changes)
         before, after = (label_pieces(labels)[1] for labels in (mask.labels, refined))
         summary = {"pieces before": before, "pieces after": after} | {
             f"{kind}s": counts[kind] for kind in CHANGE_CODES
-        }  # type: ignore[index]
+        }
+        tally = ", ".join(f"{counts[kind]} {kind}s" for kind in CHANGE_CODES)
+        source = "the mask" if probabilities is None else "probabilities"
         out.print(
-            f"{to.name}: {before} -> {after} pieces; "
-            + ", ".join(f"{summary[f'{kind}s']} {kind}s" for kind in CHANGE_CODES)
-            + f"; from {'the mask' if probabilities is None else 'probabilities'}{''.join(notes)} ({time.perf_counter() - start:.1f} s)"
+            f"{to.name}: {before} -> {after} pieces; {tally}; from {source}{''.join(notes)} "
+            f"({time.perf_counter() - start:.1f} s)"
         )
         rows = [
             _row(name, class_name, change, mask.image, probabilities is not None)
@@ -125,7 +126,8 @@ class Refiner:
     ) -> Iterator[tuple[Structure, list[Change] | None]]:
         if unknown := scheme.unknown(distinct_values(labels).tolist()):
             raise InputError(
-                f"{image.path} holds the label {unknown[0]}, which its dataset.json lacks. Move one of them away."
+                f"{image.path} holds the label {unknown[0]}, which its dataset.json lacks. Move "
+                "one of them away."
             )
         every: list[Step] = [(reconnect_labels, {"labels": s.labels}) for s in scheme.structures]
         for function, stored in every if self.steps is None else self.steps:
@@ -218,7 +220,8 @@ def _row(case: str, class_name: str, change: Change, image: Image, soft: bool) -
 def _caption(row: Record) -> str:
     size = f"{row['length']:.1f} {row['unit']}" if "length" in row else f"{row['voxels']} voxels"
     lowest = "" if row["lowest_probability"] is None else f", p ≥ {row['lowest_probability']:.2f}"
-    return f"{row['change']} of {row['class']} at {tuple(row[axis] for axis in 'xyz' if axis in row)}: {size}{lowest}"
+    position = tuple(row[axis] for axis in "xyz" if axis in row)
+    return f"{row['change']} of {row['class']} at {position}: {size}{lowest}"
 
 
 def _write_change_map(mask: Mask, changes: list[Change], to: Path) -> None:

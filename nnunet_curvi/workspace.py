@@ -41,6 +41,7 @@ class Workspace:
                 log.write(f"$ {shlex.join(words)}\n{done.stdout}\n")
             if done.returncode:
                 raise InputError(
-                    f"{program} failed. All it printed is in {log.name}, and ends:\n{done.stdout[-2000:]}"
+                    f"{program} failed. All it printed is in {log.name}, and ends:\n"
+                    f"{done.stdout[-2000:]}"
                 )
         return done.stdout

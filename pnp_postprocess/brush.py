@@ -93,32 +93,36 @@ def touches_another(
 
 @kernel()
 def paint(
-    pieces: np.ndarray,
+    layers: tuple[np.ndarray, np.ndarray, np.ndarray],
+    steps: tuple[np.ndarray, np.ndarray, int, int],
     path: np.ndarray,
+    ends: np.ndarray,
     piece: int,
     group: np.ndarray,
-    passable: np.ndarray,
-    belief: np.ndarray,
-    offsets: np.ndarray,
-    faces: np.ndarray,
-    width: int,
+    reach: int,
     level: float,
 ) -> np.ndarray:
-    """Give a path to `piece`, and up to `width` voxels beside it where the belief holds up.
+    """Give a path to `piece`, and up to `reach` voxels beside it where the belief holds up.
 
-    Returns the voxels added. The widening never touches a piece that the path does not join.
+    The widening stays between the two ends, and never touches a piece that the path does not join.
     """
+    pieces, passable, belief = layers
+    offsets, faces, height, width = steps
+    a, b, c = _apart(ends[0], ends[1], height, width)
+    span = np.sqrt(a * a + b * b + c * c)
     added = [at for at in path if not pieces[at]]
     pieces[np.array(added)] = piece
     ring = [(at, np.float64(min(level, 0.75 * belief[at]))) for at in added]
-    for step in range(width):
+    for step in range(reach):
         following = ring[:0]
         for at, enough in ring:
-            if enough < level and 3 * step >= width:  # a doubtful path stays thin
+            if enough < level and 3 * step >= reach:  # a doubtful path stays thin
                 continue
             for face in faces:
                 to = at + face
-                free = passable[to] and not pieces[to] and belief[to] >= enough
+                z, y, x = _apart(ends[0], to, height, width)
+                between = -1 <= (a * z + b * y + c * x) / span <= span + 1
+                free = between and passable[to] and not pieces[to] and belief[to] >= enough
                 if free and not touches_another(pieces, to, offsets, group, group[piece]):
                     pieces[to] = piece
                     added.append(to)

@@ -24,6 +24,6 @@ def match_torch_threads() -> int:
     import torch
 
     threads = torch.get_num_threads()
-    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
+    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
     torch.set_num_threads(threads)  # both may share one OpenMP runtime, which Numba resets on start
     return int(numba.get_num_threads())

@@ -125,7 +125,7 @@ def meetings(
                 or fronts.root[a] - fronts.root[b] in steps.offsets
             ):
                 continue
-            pairs.append((a, np.int64(b)))
+            pairs.append((a, b))
             costs.append(fronts.cost[a] + fronts.cost[b] + TOLL * steps.efforts[move])
             lengths.append(length)
     order = np.argsort(np.array(costs), kind="mergesort")

@@ -11,7 +11,7 @@ def as_volume(array: np.ndarray) -> np.ndarray:
 
 
 def as_triple(values: Sequence[float] | np.ndarray, fill: float) -> np.ndarray:
-    """Extend per-axis values (the last axis of `values`) from a picture's two to a volume's three."""
+    """Extend the last axis, which has a value per image axis, from two entries to three."""
     array = np.asarray(values)
     first = np.full((*array.shape[:-1], 3 - array.shape[-1]), fill, array.dtype)
     return np.concatenate([first, array], axis=-1)

@@ -38,6 +38,7 @@ def checked_spacing(spacing: Spacing, ndim: int) -> np.ndarray:
     edges = np.ones(ndim) if spacing is None else np.array(spacing, float)
     if edges.shape != (ndim,) or not (np.isfinite(edges) & (edges > 0)).all():
         raise InputError(
-            f"The spacing must be {ndim} positive numbers, in the array's axis order, not {spacing}."
+            f"The spacing must be {ndim} positive numbers, in the array's axis order, not "
+            f"{spacing}."
         )
     return edges

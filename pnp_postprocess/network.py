@@ -90,6 +90,6 @@ class ReconnectorNet(nn.Module):
             if isinstance(block, nn.Sequential) and isinstance(
                 block[-1], nn.modules.batchnorm._BatchNorm
             ):
-                block[0] = fuse_conv_bn_eval(block[0], block[1])  # type: ignore[type-var]
+                block[0] = fuse_conv_bn_eval(block[0], block[1])  # type: ignore[type-var, arg-type]
                 del block[1]
         return self

@@ -64,7 +64,7 @@ class Reconnector:
             )
         self.content, self.name, self.ndim = content, name, network.ndim
         layout = torch.channels_last if self.ndim == 2 else torch.channels_last_3d
-        self.network = network.float().fold_normalization().to(memory_format=layout)  # type: ignore[call-overload]
+        self.network = network.float().fold_normalization().to(memory_format=layout)
 
     @staticmethod
     def open(path: str | PathLike[str]) -> "Reconnector":
@@ -89,7 +89,8 @@ class Reconnector:
         chosen = wanted if isinstance(wanted, Reconnector) else Reconnector.open(wanted)
         if chosen.ndim != ndim:
             raise InputError(
-                f"{chosen.name} is for {chosen.ndim}D data, and this is {ndim}D. Train one with `curvi synth --dim {ndim}`."
+                f"{chosen.name} is for {chosen.ndim}D data, and this is {ndim}D. "
+                f"Train one with `curvi synth --dim {ndim}`."
             )
         return chosen
 

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from pnp_postprocess.belief import solve_belief
-from pnp_postprocess.scaling import coarseness
+from pnp_postprocess.canvas import Canvas
 from pnp_postprocess.editing import Change, Editor
 from pnp_postprocess.errors import InputError
 from pnp_postprocess.frame import Frame
 from pnp_postprocess.inputs import Spacing, as_mask_and_probabilities, checked_spacing, spatial_axes
 from pnp_postprocess.reconnector import Reconnector
 from pnp_postprocess.rules import RULES, Rules, Strength
+from pnp_postprocess.scaling import coarseness
 from pnp_postprocess.shape import typical_radius
 
 MARGIN = 16  # voxels around the mask in which a bridge may run
@@ -93,16 +94,12 @@ def find_changes(
         rules=rules,
         device=device,
     )
+    closed = None if closed is None else frame.view(closed.reshape(shape))
+    canvas = Canvas(structure, evidence, belief, closed, spacing=frame.spacing, radius=radius)
+    del belief  # the canvas has its own, and a volume's is large
+    longest = rules.max_length * radius if max_length is None else max_length / unit
     editor = Editor(
-        structure,
-        evidence,
-        belief,
-        None if closed is None else frame.view(closed.reshape(shape)),
-        spacing=frame.spacing,
-        radius=radius,
-        coarseness=factors,
-        max_length=rules.max_length * radius if max_length is None else max_length / unit,
-        rules=rules,
+        canvas, rules, stride=(factors * frame.spacing).min(), max_length=float(longest)
     )
 
     def placed(voxels: np.ndarray) -> np.ndarray:

@@ -30,7 +30,8 @@ def polarity_and_scale(
     Lines of the true polarity answer more strongly than their flanks do; noise answers alike.
     A `sign` other than 0 is kept.
     """
-    factors, gains, shares = [], [], []
+    factors: list[int] = []
+    gains, shares = [], []
     away_from_frame = np.zeros_like(fov)
     away_from_frame[tuple(slice(size // 12, size - size // 12) for size in fov.shape)] = True
     fov = fov & away_from_frame if (fov & away_from_frame).any() else fov

@@ -48,7 +48,7 @@ def exposed_faces(
 
 
 def typical_radius(mask: np.ndarray, spacing: np.ndarray) -> float:
-    """The radius of the mask's usual vessel, in the spacing's units, from its chords along the axes.
+    """The usual vessel's radius, in the spacing's units, from the mask's chords along the axes.
 
     Each chord counts once, so many twigs outweigh one trunk. Coarse axes are left out.
     """

@@ -60,7 +60,9 @@ class Solver:
         edges = np.ones(start.ndim) if spacing is None else np.asarray(spacing, float)
         self.inverse_spacing = as_triple(edges.min() / edges, 0.0).astype(np.float32)
         self.cost = as_volume(np.ascontiguousarray(data.cost, np.float32))
-        self.curvature, self.smoothing, self.tau = np.float32([data.curvature, smoothing, step])
+        self.curvature, self.smoothing, self.tau = map(
+            np.float32, (data.curvature, smoothing, step)
+        )
         self.sigma = np.float32(
             (1 / step - data.curvature / 2) / (4 * (self.inverse_spacing**2).sum())
         )

@@ -56,7 +56,8 @@ def place(tmp_path_factory):
     )
     (place / "mine").mkdir()
     (place / "mine/mine.py").write_text(
-        "from nnunetv2.training.nnUNetTrainer.nnUNetTrainer import nnUNetTrainer\nclass Mine(nnUNetTrainer): pass\n"
+        "from nnunetv2.training.nnUNetTrainer.nnUNetTrainer import nnUNetTrainer\n"
+        "class Mine(nnUNetTrainer): pass\n"
     )
     return place
 
@@ -90,7 +91,8 @@ def test_trainers_are_found_after_install_and_nothing_stays_after_uninstall(plac
     python("-c", LOOK_UP)
     python(
         "-c",
-        "import importlib.util as u, sys; assert 'nnunet_curvi' not in sys.modules and not u.find_spec('trainers') and not u.find_spec('plans')",
+        "import importlib.util as u, sys; assert 'nnunet_curvi' not in sys.modules and not "
+        "u.find_spec('trainers') and not u.find_spec('plans')",
     )
     python("-m", "pip", "uninstall", "-y", "nnunet-curvi")
     assert python("-c", "import os; print(os.environ['nnUNet_extTrainer'])").strip() == str(

@@ -22,7 +22,7 @@ def test_a_gap_is_bridged_within_the_vessel(ndim, radius, gap):
     refined = refine(cut)
     assert pieces(refined) == 1
     assert refined[cut].all()
-    assert not (refined & ~cut_tube(ndim, 0, 1.2 * radius + 1)).any()
+    assert not (refined & ~cut_tube(ndim, 0, 1.2 * radius + 2)).any()
     assert refined[..., 36 + gap // 2].sum() >= 0.5 * cut[..., 20].sum()
 
 

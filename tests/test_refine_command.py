@@ -204,9 +204,16 @@ def test_bad_cases_are_named_and_the_others_finish(curvi):
 
     lines = curvi("refine", "-i", "in", "-o", "out", status=1).splitlines()
     causes = {
-        "shifted.npz": "other voxels", "small.npz": "shape", "pickled.npz": "cannot be read", "cut short.png": "cannot be read",
-        "smooth.png": "anti-aliased", "lossy.jpg": "lossy", "colours.png": "several colours", "soft.nii.gz": "not a label map", "giant.nii.gz": "limit",
-    }  # fmt: skip
+        "shifted.npz": "other voxels",
+        "small.npz": "shape",
+        "pickled.npz": "cannot be read",
+        "cut short.png": "cannot be read",
+        "smooth.png": "anti-aliased",
+        "lossy.jpg": "lossy",
+        "colours.png": "several colours",
+        "soft.nii.gz": "not a label map",
+        "giant.nii.gz": "limit",
+    }
     for file, cause in causes.items():
         assert any(file in line and cause in line for line in lines), file
     assert sorted(file.name for file in Path("out").glob("[!.]*")) == ["changes.csv", "good.png"]

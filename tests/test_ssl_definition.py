@@ -13,11 +13,16 @@ from nnunet_curvi.ssl.geometry import strip_geometry
 # Each strip's direction, then its perpendiculars, written out apart from the product's table.
 PLANE = [[(0, 1), (1, 0)], [(1, 0), (0, 1)], [(1, 1), (1, -1)], [(-1, 1), (1, 1)]]
 VOLUME = [
-    [(0, 0, 1), (1, 0, 0), (0, 1, 0)], [(0, 1, 0), (1, 0, 0), (0, 0, 1)], [(1, 0, 0), (0, 1, 0), (0, 0, 1)],
-    [(1, 1, 0), (1, -1, 0), (0, 0, 1)], [(-1, 1, 0), (1, 1, 0), (0, 0, 1)],
-    [(1, 0, 1), (1, 0, -1), (0, 1, 0)], [(-1, 0, 1), (1, 0, 1), (0, 1, 0)],
-    [(0, 1, 1), (0, 1, -1), (1, 0, 0)], [(0, -1, 1), (0, 1, 1), (1, 0, 0)],
-]  # fmt: skip
+    [(0, 0, 1), (1, 0, 0), (0, 1, 0)],
+    [(0, 1, 0), (1, 0, 0), (0, 0, 1)],
+    [(1, 0, 0), (0, 1, 0), (0, 0, 1)],
+    [(1, 1, 0), (1, -1, 0), (0, 0, 1)],
+    [(-1, 1, 0), (1, 1, 0), (0, 0, 1)],
+    [(1, 0, 1), (1, 0, -1), (0, 1, 0)],
+    [(-1, 0, 1), (1, 0, 1), (0, 1, 0)],
+    [(0, 1, 1), (0, 1, -1), (1, 0, 0)],
+    [(0, -1, 1), (0, 1, 1), (1, 0, 0)],
+]
 
 
 def bent(layer):
@@ -108,7 +113,7 @@ def test_a_flat_kernel_is_the_2d_layer_on_each_slice(flat_axis):
 
 
 def test_offsets_learn_to_follow_a_curved_line():
-    """Each line runs through the centre with its own slope and bend; the task rewards brightness."""
+    """Lines cross the centre, each with its own slope and bend. The task rewards brightness."""
     y, x = torch.meshgrid(*[torch.arange(-8.0, 9)] * 2, indexing="ij")
 
     def lines(count):

@@ -217,9 +217,20 @@ def test_best_configuration_then_export_keeps_model_and_postprocessing(
     stored = moved / "crossval_results_folds_0/postprocessing.pkl"
     assert pickle.loads(stored.read_bytes())[0] == [reconnect_labels]
     command(
-        "nnUNetv2_apply_postprocessing", "-i", "cut", "-o", "mended", "-pp_pkl_file", stored, "-np", 1,
-        "-plans_json", moved / "plans.json", "-dataset_json", moved / "dataset.json",
-    )  # fmt: skip
+        "nnUNetv2_apply_postprocessing",
+        "-i",
+        "cut",
+        "-o",
+        "mended",
+        "-pp_pkl_file",
+        stored,
+        "-np",
+        1,
+        "-plans_json",
+        moved / "plans.json",
+        "-dataset_json",
+        moved / "dataset.json",
+    )
     assert pieces(np.array(Image.open("mended/case.png"))) == 1
 
 

@@ -77,5 +77,6 @@ def demo(
     print_table("\nMeans over the test images", demonstration.scores(work.folder))
     demonstration.draw(work.folder, output / "demo.png")
     out.print(
-        f"\nThe picture is {output / 'demo.png'}\nEach bridge is shown in {output / work.folder.name / 'refined' / 'report.html'}"
+        f"\nThe picture is {output / 'demo.png'}\n"
+        f"Each bridge is shown in {output / work.folder.name / 'refined' / 'report.html'}"
     )

@@ -20,7 +20,8 @@ def _cross_validation(model: Path, wanted: list[str] | None) -> tuple[dict[str, 
     folds = chosen_folds(model, wanted, "validation")
     if "all" in folds:
         out.print(
-            "Fold `all` was trained on the cases that it is judged on, so expect lower scores on new ones."
+            "Fold `all` was trained on the cases that it is judged on, so expect lower scores on "
+            "new ones."
         )
     cases = {
         name: path
@@ -75,7 +76,7 @@ def determine(
     from nnunet_curvi.evaluation.cases import Reference
     from nnunet_curvi.evaluation.metrics import Metrics, mean_metrics
     from nnunet_curvi.files.masks import labels_on_grid, read_mask
-    from nnunet_curvi.postprocessing import write_steps
+    from nnunet_curvi.postprocessing import Step, write_steps
     from nnunet_curvi.structures import Scheme
     from pnp_postprocess.grid import as_triple
     from pnp_postprocess.reconnector import Reconnector
@@ -107,7 +108,8 @@ def determine(
     with stage(f"Comparing on {len(cases)} cases"):
         tried = batch.each(cases, "Comparing", try_case).values()
     batch.finish()
-    chosen, comparison = [], {}
+    chosen: list[Step] = []
+    comparison: dict[str, list[dict[str, Any]]] = {}
     for structure, steps in candidates.items():
         scores = {name: mean_metrics([case[structure][name] for case in tried]) for name in steps}
         best = choosing.choose(scores)
@@ -131,5 +133,6 @@ def determine(
         {"postprocessing_fns": [step[0].__name__ for step in chosen], "comparison": comparison},
     )
     out.print(
-        f"Next:\n  nnUNetv2_apply_postprocessing -i PREDICTIONS -o REFINED -pp_pkl_file {shlex.quote(str(target))}"
+        "Next:\n  nnUNetv2_apply_postprocessing -i PREDICTIONS -o REFINED -pp_pkl_file "
+        f"{shlex.quote(str(target))}"
     )

@@ -14,8 +14,10 @@ from pnp_postprocess.errors import InputError
 
 HEADLINE = ("dice", "cldice", "reach", "b0_error", "b1_error", "hd95", "new_right", "lost")
 NOTE = (
-    "The worst clDice comes first. dice, cldice and reach (the share of the true centerline that is "
-    "connected) are in percent; b0 counts pieces and b1 loops; hd95 is in mm, or pixels for a picture."
+    "The worst clDice comes first. dice, cldice and reach (the share of the true centerline that "
+    "is "
+    "connected) are in percent; b0 counts pieces and b1 loops; hd95 is in mm, or pixels for a "
+    "picture."
 )
 
 
@@ -64,8 +66,8 @@ def evaluate(
 
     def score_case(name: str) -> tuple[list[Score], list[dict[str, Any]]]:
         reference = Reference(
-            truths[name], ignore=described and described.ignore, fov=fields.get(name)
-        )  # type: ignore[arg-type]
+            truths[name], ignore=described.ignore if described else None, fov=fields.get(name)
+        )
         unrefined = reference.read(earlier[name]) if earlier else None
         maps = {source: reference.read(files[name]) for source, files in predictions.items()}
         present = {
@@ -76,7 +78,8 @@ def evaluate(
         scheme = described or Scheme.of_classes(present or {1})
         if unknown := scheme.unknown(present):
             raise InputError(
-                f"{truths[name]} or its prediction holds the label {unknown[0]}, which dataset.json lacks. Pass the right -dataset_json."
+                f"{truths[name]} or its prediction holds the label {unknown[0]}, which "
+                "dataset.json lacks. Pass the right -dataset_json."
             )
         scores, pages = [], []
         for source, labels in maps.items():

@@ -50,8 +50,8 @@ def import_dataset(
         write_json(draft / "dataset.json", layout.dataset_json(names))
     if layout.classes != list(range(1, len(layout.classes) + 1)):
         out.print(
-            f"nnU-Net counts classes from 1, so the values {layout.classes} became 1 to {len(layout.classes)}."
+            f"nnU-Net counts classes from 1, so the values {layout.classes} became 1 to "
+            f"{len(layout.classes)}."
         )
-    out.print(
-        f"Next:\n  nnUNetv2_plan_and_preprocess -d {dataset} -c {'2d' if layout.ndim == 2 else '3d_fullres'}"
-    )
+    configuration = "2d" if layout.ndim == 2 else "3d_fullres"
+    out.print(f"Next:\n  nnUNetv2_plan_and_preprocess -d {dataset} -c {configuration}")

@@ -45,11 +45,13 @@ def plan(
     original, target = folder / f"{source}.json", folder / f"{name}.json"
     if not original.exists():
         raise InputError(
-            f"{original} does not exist. Run nnUNetv2_plan_and_preprocess -d {dataset} first, or name other plans with -p."
+            f"{original} does not exist. Run nnUNetv2_plan_and_preprocess -d {dataset} first, or "
+            "name other plans with -p."
         )
     if name == source or "__" in name or target.parent != folder:
         raise InputError(
-            f"-overwrite_plans_name must be a plain name other than {source}, without two _ in a row."
+            f"-overwrite_plans_name must be a plain name other than {source}, without two _ in a "
+            "row."
         )
 
     from nnunet_curvi.planning.presets import apply_preset, read_preset
@@ -57,7 +59,8 @@ def plan(
     from nnunet_curvi.structures import Scheme
     from nnunet_curvi.training.options import Options
 
-    chosen, plans = read_preset(preset), read_json(original) | {"plans_name": name}
+    chosen, plans = read_preset(preset), read_json(original)
+    plans["plans_name"] = name
     if gpu_memory is not None and "gpu_memory_gb" not in chosen:
         raise InputError(f"--gpu-memory belongs to --preset gpu, not to {preset}.")
     options = chosen.get("curvi", {}) | dict(map(_option, settings or []))

@@ -11,7 +11,7 @@ from pnp_postprocess.errors import InputError
 
 
 def fitting_ending(image: Image) -> str:
-    """PNG for an ordinary picture; NIfTI for a volume, a spacing, or values that PNG cannot hold."""
+    """PNG for an ordinary picture; NIfTI for a volume, a spacing, or values beyond PNG."""
     values = image.intensities()
     fits = values.dtype in (bool, np.uint8) or (values.dtype == np.uint16 and values.ndim == 2)
     return ".png" if len(image.shape) == 2 and image.affine is None and fits else ".nii.gz"

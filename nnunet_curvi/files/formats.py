@@ -103,7 +103,8 @@ def read_image(path: Path) -> Image:
 def _refuse_giant(path: Path, shape: Sequence[int]) -> None:
     if math.prod(map(int, shape)) > MAX_VOXELS:
         raise InputError(
-            f"{path} is {' x '.join(map(str, shape))}, over the limit of {MAX_VOXELS:,} voxels. Crop or split it."
+            f"{path} is {' x '.join(map(str, shape))}, over the limit of {MAX_VOXELS:,} voxels. "
+            "Crop or split it."
         )
 
 
@@ -138,7 +139,7 @@ def _picture(path: Path) -> Image:
         pixels,
         encode,
         pixels.ndim == 3,
-        np.uint8(palette).reshape(-1, 3) if palette else None,
+        np.array(palette, np.uint8).reshape(-1, 3) if palette else None,
     )
 
 
@@ -167,7 +168,9 @@ def _tiff(path: Path) -> Image:
 
     def encode(pixels: np.ndarray, to: Path) -> None:
         rgb = pixels.ndim > ndim
-        calibration = {key: imagej[key] for key in ("unit", "spacing") if key in imagej}
+        calibration: dict[str, Any] = {
+            key: imagej[key] for key in ("unit", "spacing") if key in imagej
+        }
         tifffile.imwrite(
             to,
             pixels,
@@ -252,7 +255,8 @@ def require_same_grid(one: Image, other: Image) -> None:
     mend = "Resample one onto the grid of the other."
     if [n for n in one.shape if n > 1] != [n for n in other.shape if n > 1]:
         raise InputError(
-            f"{one.path} has the shape {one.shape[::-1]}, but {other.path} has {other.shape[::-1]}. {mend}"
+            f"{one.path} has the shape {one.shape[::-1]}, but {other.path} has "
+            f"{other.shape[::-1]}. {mend}"
         )
     if any(
         image.affine is None or ending_of(image.path).startswith(".tif") for image in (one, other)

@@ -9,7 +9,10 @@ from nnunet_curvi.files.formats import Image, read_image, require_same_grid
 from pnp_postprocess.errors import InputError
 from pnp_postprocess.grid import distinct_values
 
-MEND = "Save it without smoothing or lossy compression, as 0 for background and one whole number per class."
+MEND = (
+    "Save it without smoothing or lossy compression, "
+    "as 0 for background and one whole number per class."
+)
 WHITE = (254, 255, 65535)
 
 
@@ -43,13 +46,15 @@ def read_mask(path: Path) -> Mask:
     present = distinct_values(values)
     if not ((present == np.rint(present)) & (present > 0) & (present < 2**16)).all():
         raise InputError(
-            f"{path} is not a label map: it holds values from {present.min():g} to {present.max():g}. {MEND}"
+            f"{path} is not a label map: it holds values from {present.min():g} to "
+            f"{present.max():g}. {MEND}"
         )
     if len(present) == 1 and present[0] in WHITE:
         return Mask(image, np.ascontiguousarray(values != 0).view(np.uint8), [1])
     if len(present) > 3 and present.max() >= 200 and _is_smoothed(values):
         raise InputError(
-            f"{path} has {len(present)} shades that blend into each other, as an anti-aliased mask or a photograph has. {MEND}"
+            f"{path} has {len(present)} shades that blend into each other, as an anti-aliased mask "
+            f"or a photograph has. {MEND}"
         )
     labels = np.ascontiguousarray(values, np.uint8 if present.max(initial=0) < 256 else np.uint16)
     return Mask(image, labels, [int(value) for value in present])
@@ -65,7 +70,7 @@ def _is_smoothed(values: np.ndarray) -> bool:
     """A class fills an area; a shade of an edge mostly borders on other shades."""
     here, beside = values[..., :-1], values[..., 1:]
     shaded = (here > 0) & (here < values.max()) & (beside > 0)
-    return 2 * np.count_nonzero(shaded & (here != beside)) > np.count_nonzero(shaded)
+    return bool(2 * np.count_nonzero(shaded & (here != beside)) > np.count_nonzero(shaded))
 
 
 def _from_palette(image: Image) -> np.ndarray:
@@ -94,7 +99,7 @@ def _from_colours(image: Image) -> np.ndarray:
         colours = (colours.T * (opacity > 0).T).T
     if colours.shape == image.shape:
         return colours
-    painted = colours.any(axis=-1)
+    painted = colours.max(axis=-1) > 0
     if np.ptp(colours[painted], axis=0).max() > 0:
         raise InputError(
             f"{image.path} has several colours, and nothing says which class each is. {MEND}"

@@ -57,7 +57,7 @@ def _disagreement(probabilities: np.ndarray, mask: Mask, scheme: Scheme) -> floa
             probabilities[structure.channel][mask.labels == label]
             < 0.8 / max(len(probabilities), 2)
         )
-    return wrong / max(np.count_nonzero(foreground), 1)
+    return float(wrong) / max(int(np.count_nonzero(foreground)), 1)
 
 
 def aligned(probabilities: np.ndarray, mask: Mask, scheme: Scheme, source: Path) -> np.ndarray:

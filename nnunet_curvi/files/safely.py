@@ -25,7 +25,8 @@ def replacing(path: Path, draft_name: str | None = None) -> Iterator[Path]:
             shutil.rmtree(workshop, ignore_errors=True)
     except OSError as error:
         raise InputError(
-            f"Cannot write {path}: {error.strerror or error}. Free some space, or choose a folder that you may write to."
+            f"Cannot write {path}: {error.strerror or error}. Free some space, or choose a folder "
+            "that you may write to."
         ) from error
 
 

@@ -1,6 +1,7 @@
 """The connectivity term: for each neighbour of a voxel, does it have the voxel's label?"""
 
-from typing import Literal
+from collections.abc import Sequence
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
@@ -10,6 +11,12 @@ from nnunet_curvi.htc.targets import Target
 from pnp_postprocess.grid import neighbour_offsets
 
 Pairs = Literal["foreground", "all"]
+
+
+def _overlap(shape: Sequence[int], offset: list[int], side: int) -> Any:
+    """The index of the voxels that stay inside when moved by `-side * offset`."""
+    moves = zip(offset, shape, strict=True)
+    return (..., *(slice(max(side * d, 0), size + min(side * d, 0)) for d, size in moves))
 
 
 def pair_signs(target: Target, pairs: Pairs) -> Tensor:
@@ -23,16 +30,7 @@ def pair_signs(target: Target, pairs: Pairs) -> Tensor:
     occupied = labels.any(1).bool() if pairs == "foreground" else target.valid[:, 0]
     signs = labels.new_zeros(len(labels), len(offsets), *shape, dtype=torch.int8)
     for k, offset in enumerate(offsets[: len(offsets) // 2]):
-        here, there = (
-            (
-                ...,
-                *(
-                    slice(max(side * d, 0), n + min(side * d, 0))
-                    for d, n in zip(offset, shape, strict=True)
-                ),
-            )
-            for side in (-1, 1)
-        )
+        here, there = (_overlap(shape, offset, side) for side in (-1, 1))
         counts = (target.valid[here] & target.valid[there])[:, 0] & (
             occupied[here] | occupied[there]
         )

@@ -86,9 +86,9 @@ def step_bytes(plans: PlansManager, configuration: Any, dataset_json: dict, *, s
             labels.has_regions,
             None if stock else Options.of(configuration.configuration),
         )
-        total = sum(output.mean() for output in outputs)
+        total = torch.stack([output.mean() for output in outputs]).sum()
         del outputs
-        total.backward()  # type: ignore[attr-defined]
+        total.backward()
     return max(memory.peak, at_loss) + BYTES_PER_WEIGHT * sum(
         p.numel() for p in network.parameters()
     )

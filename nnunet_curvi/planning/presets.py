@@ -50,7 +50,7 @@ def _keep_first_stages(network: Json, features: list[int]) -> None:
 
 
 def _even_patch(configuration: Json, divisor: np.ndarray, voxels: int) -> list[int]:
-    """Double the edge that is shortest in millimetres, within the planned patch, until it is full."""
+    """Double the edge that is shortest in millimetres, up to the planned patch or `voxels`."""
     largest, spacing = np.array(configuration["patch_size"]), np.array(configuration["spacing"])
     patch = np.minimum(2 * divisor, largest)
     while 2 * patch.prod() <= voxels and (patch < largest).any():

@@ -33,6 +33,8 @@ def thinning_warnings(plans: dict[str, Any], labels: Path, scheme: Scheme) -> It
         share = sum(map(np.sum, thin)) / max(sum(map(len, thin)), 1)
         if share > TOLERATED_SHARE:
             yield (
-                f"{name}: at the spacing {target.round(3).tolist()}, {share:.0%} of the labelled centerline is thinner "
-                "than a voxel, and will break. Train a finer configuration, or plan with -overwrite_target_spacing."
+                f"{name}: at the spacing {target.round(3).tolist()}, {share:.0%} of the labelled "
+                "centerline is thinner "
+                "than a voxel, and will break. Train a finer configuration, or plan with "
+                "-overwrite_target_spacing."
             )

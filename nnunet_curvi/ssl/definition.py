@@ -53,7 +53,7 @@ def tap_response(
     across: list[list[int]],
     stride: Sequence[int],
 ) -> Tensor:
-    """What one tap, `rest` voxels from the centre and then shifted, adds to its strip's channels."""
+    """What one tap, at `rest` from the centre and then shifted, adds to its strip's channels."""
     shape = x.shape[2:]
     # Mixing channels commutes with sampling, and leaves fewer channels to sample.
     mixed = (weight.to(x.dtype) @ x.flatten(2)).contiguous()

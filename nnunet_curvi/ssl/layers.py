@@ -91,7 +91,8 @@ class SSLConv(nn.Module):
     def _as_volumes(self, x: Tensor) -> tuple[Tensor, list[int]]:
         if x.ndim != self.ndim + 2 or x.shape[1] != self.in_channels:
             raise ValueError(
-                f"expected (batch, {self.in_channels}, {self.ndim} spatial axes), got {tuple(x.shape)}"
+                f"expected (batch, {self.in_channels}, {self.ndim} spatial axes), got "
+                f"{tuple(x.shape)}"
             )
         return x.unsqueeze(2) if self.ndim == 2 else x, [1, *self.stride][-3:]
 
@@ -122,7 +123,8 @@ class SSLConv(nn.Module):
 
     def extra_repr(self) -> str:
         return (
-            f"{self.in_channels}, {self.out_channels}, kernel_size={self.kernel_size}, stride={self.stride}, "
+            f"{self.in_channels}, {self.out_channels}, kernel_size={self.kernel_size}, "
+            f"stride={self.stride}, "
             f"length={self.length}, directions={self.directions!r}, combine={self.combine!r}"
         )
 

@@ -89,7 +89,8 @@ class ReconnectorTraining(CurviTrainer):
         configuration = self.configuration_manager.configuration
         if configuration["normalization_schemes"] != ["NoNormalization"]:
             raise InputError(
-                f"{self.plans_manager.dataset_name} is not a dataset of pairs. Make one with `curvi synth`."
+                f"{self.plans_manager.dataset_name} is not a dataset of pairs. Make one with "
+                "`curvi synth`."
             )
         ndim = len(configuration["patch_size"])
         edge, configuration["batch_size"] = PATCH_AND_BATCH[ndim]

@@ -53,7 +53,7 @@ def pairs_from_mask(
     shape: tuple[int, ...],
     **kinds: bool,
 ) -> Iterator[Pair]:
-    """Endless pairs of the given shape, cut from a true mask at the scale at which `refine` works."""
+    """Endless pairs, cut from a true mask at the scale at which `refine` works."""
     from pnp_postprocess.scaling import coarseness, shrink  # imports torch
 
     mask, spacing = mask[bounding_box(mask, max(shape) // 2)], spacing / spacing.min()
@@ -83,7 +83,7 @@ def _cut_pairs(
         corner = (centre - rng.integers(shape)).clip(0, np.subtract(mask.shape, shape))
         moved = Tubes(tubes.points - corner * spacing, tubes.radii)
         evidence = damage(
-            rng, moved[moved.inside(shape * spacing, margin=4)], shape, spacing, **kinds
+            rng, moved[moved.inside(spacing * shape, margin=4)], shape, spacing, **kinds
         )
         yield _pair(rng, evidence, mask[tuple(map(slice, corner, corner + shape))])
 

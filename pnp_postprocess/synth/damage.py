@@ -131,7 +131,7 @@ def damage(
         ridges.draw(evidence, spacing, peaks=special.expit(logits), blur=blur)
         add_clutter(rng, evidence, rng.poisson(len(tubes) * log_uniform(rng, 4e-4, 6e-3)), blur)
     # Where there is nothing, networks still see a web of very faint ridges.
-    web = np.abs(smooth_noise(rng, shape, rng.integers(3, 7))) * np.float32(rng.uniform(0, 3))
+    web = np.abs(smooth_noise(rng, shape, int(rng.integers(3, 7)))) * np.float32(rng.uniform(0, 3))
     floor = special.expit(rng.uniform(-7.5, -4.2) + 0.8 * smooth_noise(rng, shape, 6) - web)
-    roughness = rng.uniform(0.1, 0.6) * smooth_noise(rng, shape, rng.integers(1, 4))
+    roughness = rng.uniform(0.1, 0.6) * smooth_noise(rng, shape, int(rng.integers(1, 4)))
     return special.expit(special.logit(np.maximum(evidence, floor).clip(1e-6, 0.999)) + roughness)

@@ -36,7 +36,7 @@ def dot_rows(
 ) -> None:
     """`out[q, column + p] += weight[first + q·stride:][:size] · samples[p, :size]`.
 
-    `samples` has a multiple of four rows, and `out` has room for `count` rows rounded up to a multiple of four.
+    `samples` and `out` have room for their rows rounded up to a multiple of four.
     """
     width = samples.shape[1]
     for q in range(0, count, 4):

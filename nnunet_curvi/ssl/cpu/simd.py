@@ -1,4 +1,4 @@
-"""Short float32 and int32 vectors for Numba, which cannot keep a tile of sums in registers on its own.
+"""Short float32 and int32 vectors, since Numba alone keeps no tile of sums in registers.
 
 They compile to LLVM's portable vector type. Loads and stores take an index into the array's
 flat memory and check nothing.
@@ -9,7 +9,8 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import binding, ir
-from numba.core import cgutils, types
+from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 _AVX512 = bool(binding.get_host_cpu_features().get("avx512f"))
@@ -73,7 +74,9 @@ def totals(_: Any, vectors: Any) -> Any:
         parts = [builder.extract_value(args[0], i) for i in range(len(vectors))]
         while len(parts) > 1:
             both = range(2 * parts[0].type.count)
-            parts = [_shuffle(builder, *parts[i : i + 2], both) for i in range(0, len(parts), 2)]
+            parts = [
+                _shuffle(builder, parts[i], parts[i + 1], both) for i in range(0, len(parts), 2)
+            ]
         whole = parts[0]
         while (count := whole.type.count) > len(vectors):
             half = count // len(vectors) // 2
@@ -124,7 +127,7 @@ def sqrt(_: Any, vector: Any) -> Any:
 @intrinsic
 def floor_within(_: Any, vector: Any, low: Any, high: Any) -> Any:
     """Rounded down and clamped, as floats and as integers. A NaN gives `low`."""
-    result = types.Tuple([vector, Vector(vector.lanes, types.int32)])
+    result = types.BaseTuple.from_types([vector, Vector(vector.lanes, types.int32)])
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         value, least, most = _as_vectors(context, builder, signature, args)
