@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from common import data_folder, score, summarize
+from scoring import data_folder, score, summarize
 
 from nnunet_curvi.console import print_table
 from nnunet_curvi.files.cases import find_cases, partners

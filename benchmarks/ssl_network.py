@@ -7,8 +7,8 @@ import argparse
 import copy
 
 import torch
-from common import best_of, hardware
 from dynamic_network_architectures.architectures.unet import PlainConvUNet
+from timing import best_of, hardware
 from torch import nn
 
 from nnunet_curvi import use_ssl_convs
@@ -17,6 +17,8 @@ NETWORKS = {
     "small": ((16, 32, 64, 128), (4, 3, 128, 128)),
     "2d": ((32, 64, 128, 256, 512, 512, 512), (2, 3, 256, 256)),
     "3d": ((32, 64, 128, 256, 320), (1, 1, 64, 64, 64)),
+    "default-2d": ((32, 64, 128, 256, 512, 512, 512, 512), (12, 1, 512, 512)),
+    "default-3d": ((32, 64, 128, 256, 320, 320), (2, 1, 128, 128, 128)),
 }
 
 
@@ -61,7 +63,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--backend", default="auto")
-    parser.add_argument("--only", nargs="+", choices=NETWORKS, default=list(NETWORKS))
+    parser.add_argument("--only", nargs="+", choices=NETWORKS, default=["small", "2d", "3d"])
     args = parser.parse_args()
     print(hardware(args.device))
     print("| Network | Forward and backward | Inference | Kept for backward |\n|---|---|---|---|")

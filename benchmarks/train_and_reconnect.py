@@ -10,7 +10,8 @@ import json
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from common import data_folder, hardware, score_folder
+from scoring import data_folder, score_folder
+from timing import hardware
 
 from nnunet_curvi.console import print_table
 from nnunet_curvi.files.cases import find_cases

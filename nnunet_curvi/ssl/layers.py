@@ -27,7 +27,8 @@ class SSLConv(nn.Module):
         directions: "xy" for strips along the axes, "zw" for diagonal ones, or "xyzw".
         combine: "concat" deals the output channels out to the strips. "sum", the paper's form,
             gives each strip all of them, at that many times the cost.
-        backend: "auto" takes the fused kernel where there is one; "plain" never does.
+        backend: "auto" takes the fused kernel on the CPU and the plain definition elsewhere.
+            "triton" takes the Triton kernel on CUDA. "plain" takes no kernel.
     """
 
     ndim: ClassVar[int]
@@ -98,7 +99,7 @@ class SSLConv(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         x, stride = self._as_volumes(x)
-        if x.dtype != torch.float64 and torch.is_autocast_enabled(x.device.type):
+        if x.dtype != torch.float64 and not x.is_meta and torch.is_autocast_enabled(x.device.type):
             x = x.to(torch.get_autocast_dtype(x.device.type))
         weights = [self.weight, self.code_weight, self.step_weight, self.step_bias]
         out = ssl_conv(x, weights, list(self.kernel_size), stride, self.directions, self.backend)

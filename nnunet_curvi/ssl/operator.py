@@ -4,6 +4,7 @@
 """
 
 import importlib
+import os
 from types import ModuleType
 from typing import Any, Literal
 
@@ -13,12 +14,15 @@ from torch import Tensor
 from nnunet_curvi.ssl.definition import Weights
 from nnunet_curvi.ssl.geometry import output_shape, strip_geometry
 
-Backend = Literal["auto", "plain"]
+Backend = Literal["auto", "plain", "triton"]
 
 
 def implementation(backend: str, x: Tensor) -> ModuleType:
     fused = backend != "plain" and x.dtype != torch.float64
     name = "cpu" if fused and x.device.type == "cpu" else "definition"
+    # Without a GPU, a model that was trained with Triton still predicts, by the CPU's kernel.
+    if fused and backend == "triton" and (x.is_cuda or os.environ.get("TRITON_INTERPRET") == "1"):
+        name = "gpu"
     return importlib.import_module(f"nnunet_curvi.ssl.{name}")
 
 

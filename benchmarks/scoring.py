@@ -1,13 +1,9 @@
-"""What the benchmarks share."""
+"""Finding the data, and scoring against it."""
 
 import os
-import platform
-import time
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from nnunet_curvi.evaluation.cases import Reference
 from nnunet_curvi.evaluation.metrics import Metrics, evaluate, mean_metrics
@@ -50,18 +46,3 @@ def score_folder(folder: Path, truth: Path, *, before: Path) -> list[dict[str, o
             ours, unrefined = (s.mask(reference.read(path)) for path in (file, earlier[name]))
             scores[s.name].append(score(ours, s.mask(reference.labels), before=unrefined))
     return [{"class": name, **summarize(rows)} for name, rows in scores.items()]
-
-
-def best_of(work: Callable[[], object], repeats: int = 3) -> float:
-    """The shortest of a few warm runs, in seconds."""
-    times = []
-    for _ in range(repeats + 1):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return min(times[1:])
-
-
-def hardware(device: str = "cpu") -> str:
-    cpu = f"{os.cpu_count()} cores, {platform.machine()}, {torch.backends.cpu.get_cpu_capability()}"
-    return f"{torch.cuda.get_device_name() if device == 'cuda' else cpu}; torch {torch.__version__}"

@@ -1,0 +1,168 @@
+"""Time each feature through Python and through its command, on small and large inputs.
+
+CURVI_DATA=... python benchmarks/speed.py [python] [commands] [loss] [growth]
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import tracemalloc
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import torch
+from scoring import data_folder
+from ssl_network import stock_network
+from timing import best_of, hardware
+
+from nnunet_curvi import HTCLoss, evaluate, use_ssl_convs
+from nnunet_curvi.console import print_table
+from nnunet_curvi.files.formats import read_image
+from nnunet_curvi.files.masks import read_mask
+from nnunet_curvi.files.probabilities import read_probabilities
+from nnunet_curvi.training.networks import HeadWithConnectivity
+from pnp_postprocess import Reconnector, refine, segment
+from pnp_postprocess.synth import random_pair
+
+
+def through_python() -> Iterator[dict]:
+    """Each time also as a ratio to one pass of the reconnector over a DRIVE image."""
+    data = data_folder()
+    soft = read_probabilities(data / "drive/test/stock_nnunet/01.npz")[1, 0].astype(np.float32)
+    image, large_image = (
+        read_image(data / f).intensities()
+        for f in ("drive/test/images/01.tif", "fives/images/2_A.png")
+    )
+    names = (
+        "drive/test/fov/01.gif",
+        "drive/test/labels/01.gif",
+        "fives/labels/2_A.png",
+        "vessels3d/broken/brain2.nii.gz",
+    )
+    fov, truth, large, volume = (read_mask(data / name).labels > 0 for name in names)
+    one_pass = best_of(lambda: Reconnector.shipped(2)(soft))
+    jobs = {
+        "refine, DRIVE probabilities": lambda: refine(soft),
+        "refine, DRIVE mask": lambda: refine(soft > 0.5),
+        "refine, FIVES mask": lambda: refine(large),
+        "refine, brain MRA": lambda: refine(volume, spacing=(0.8, 0.51, 0.51)),
+        "segment, DRIVE": lambda: segment(image, fov),
+        "segment, FIVES": lambda: segment(large_image),
+        "evaluate, DRIVE": lambda: evaluate(soft > 0.5, truth),
+    }
+    seconds = {name: best_of(job, 1 if "MRA" in name else 3) for name, job in jobs.items()}
+    seconds["one synthetic pair, DRIVE-sized"] = (
+        best_of(lambda: [random_pair(np.random.default_rng(s), soft.shape) for s in range(10)], 1)
+        / 10
+    )
+    return (
+        {"job": name, "seconds": f"{s:.3f}", "network passes": s / one_pass}
+        for name, s in seconds.items()
+    )
+
+
+def through_commands() -> Iterator[dict]:
+    """Whole processes, after a first run has compiled the kernels."""
+    jobs = [
+        "--help",
+        "refine -i drive/test/stock_nnunet/01.png",
+        "refine -i drive/test/stock_nnunet",
+        "refine -i fives/labels",
+        "refine -i large/airways.nii.gz",
+        "refine -i large/lung_vessels.nii.gz",
+        "segment -i drive/test/images/01.tif --fov drive/test/fov/01.gif",
+        "evaluate -i large/airways.nii.gz -ref large/airways.nii.gz",
+        "evaluate -i large/lung_vessels.nii.gz -ref large/lung_vessels.nii.gz",
+    ]
+    for job in jobs:
+        with tempfile.TemporaryDirectory() as output:
+            start = time.perf_counter()
+            words = [
+                Path(sys.executable).with_name("curvi"),
+                *job.split(),
+                *["-o", output] * (" " in job),
+            ]
+            process = subprocess.Popen(words, cwd=data_folder(), stdout=subprocess.DEVNULL)
+            _, status, usage = os.wait4(process.pid, 0)
+            if status:
+                raise SystemExit(f"curvi {job} failed")
+            yield {
+                "curvi": job,
+                "seconds": time.perf_counter() - start,
+                "GB": usage.ru_maxrss / 1e6,
+            }
+
+
+def loss_share() -> Iterator[dict]:
+    """What the skeleton, the head and the two terms add to a step of the SSL network."""
+    for features, shape in (
+        ((32, 64, 128, 256, 512), (2, 1, 256, 256)),
+        ((32, 64, 128, 256), (1, 1, 48, 48, 48)),
+    ):
+        whole = np.stack(
+            [random_pair(np.random.default_rng(s), shape[2:]).whole for s in range(shape[0])]
+        )
+        network, x = use_ssl_convs(stock_network(features, shape)), torch.randn(shape)
+        step = best_of(lambda network=network, x=x: network(x).mean().backward(), 1)
+        for classes in (1, 13):
+            labels = torch.from_numpy(whole * (1 + np.indices(shape[2:])[0] * classes // shape[2]))[
+                :, None
+            ]
+            plain = type(network.decoder.seg_layers[-1])(features[0], classes + 1, 1)
+            head, last = (
+                HeadWithConnectivity(plain),
+                torch.randn(shape[0], features[0], *shape[2:], requires_grad=True),
+            )
+
+            def with_htc(head=head, last=last, labels=labels, heads=classes + 1) -> None:
+                logits, connectivity = head(last).split([heads, 3 ** (last.ndim - 2) - 1], 1)
+                HTCLoss()(logits, labels, connectivity).backward()
+
+            stock = best_of(
+                lambda plain=plain, last=last, labels=labels: HTCLoss(centerline_weight=0)(
+                    plain(last), labels
+                ).backward()
+            )
+            added = best_of(with_htc) - stock
+            yield {
+                "input": str(shape),
+                "classes": classes,
+                "share of the step, %": 100 * added / (step + stock + added),
+            }
+
+
+def growth() -> Iterator[dict]:
+    """`refine` on ten copies of an input, over one copy. Memory is NumPy's; tiles bound torch's."""
+    for shape in ((600, 600), (96, 96, 96)):
+        one = random_pair(np.random.default_rng(3), shape).broken
+        costs = []
+        for array in (one, np.concatenate([one] * 10)):
+            seconds = best_of(lambda array=array: refine(array), 1)
+            tracemalloc.start()
+            refine(array)
+            costs.append((seconds, tracemalloc.get_traced_memory()[1]))
+            tracemalloc.stop()
+        yield {
+            "input": str(shape),
+            "time": costs[1][0] / costs[0][0],
+            "memory": costs[1][1] / costs[0][1],
+        }
+
+
+PARTS = {
+    "python": through_python,
+    "commands": through_commands,
+    "loss": loss_share,
+    "growth": growth,
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=list(PARTS))
+    print(hardware())
+    for part in parser.parse_args().parts:
+        print_table(part, list(PARTS[part]()))
