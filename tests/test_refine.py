@@ -44,7 +44,8 @@ def test_a_gap_longer_than_the_limit_is_a_finding(ndim):
     (bridge,) = find_changes(cut, spacing=spacing, max_length=3.5)
     assert (bridge.kind, bridge.position[-1]) == ("bridge", 38)
     assert 3 <= bridge.length <= 3.5
-    assert pieces(refine(cut_tube(ndim, gap=25, radius=0.5))) == 2
+    far_apart = np.insert(cut, [38] * 35, False, axis=-1)
+    np.testing.assert_array_equal(refine(far_apart, strength="strong"), far_apart)
 
 
 def test_a_faint_ridge_guides_a_bridge_that_the_mask_could_not_justify():
@@ -129,7 +130,7 @@ def test_every_spelling_of_a_mask_gives_one_result():
 
 
 @pytest.mark.parametrize(
-    ("shape", "value"), itertools.product([(1, 1), (5, 7), (0, 4), (3, 3, 3)], [False, True])
+    ("shape", "value"), list(itertools.product([(1, 1), (5, 7), (0, 4), (3, 3, 3)], [False, True]))
 )
 def test_empty_and_full_masks_stay(shape, value):
     np.testing.assert_array_equal(refine(np.full(shape, value)), np.full(shape, value))

@@ -13,13 +13,14 @@ Output channel `o` belongs to strip `o % strips`.
 """
 
 import itertools
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from nnunet_curvi.ssl.geometry import Geometry, output_shape
+from nnunet_curvi.ssl.geometry import Geometry
 
 
 class Weights(NamedTuple):
@@ -29,109 +30,155 @@ class Weights(NamedTuple):
     step_bias: Tensor  # (strips, length - 1, perpendiculars)
 
 
-def shape_code(x: Tensor, weight: Tensor, geometry: Geometry, stride: Sequence[int]) -> Tensor:
+def _code_convolution(
+    x: Tensor, weight: Tensor, geometry: Geometry, stride: Sequence[int]
+) -> tuple[Tensor, list[int], list[int]]:
     radius = geometry.stencil.max(axis=0).tolist()
     kernel = weight.transpose(1, 2).unflatten(2, [2 * r + 1 for r in radius])
-    return torch.conv3d(x, kernel.to(x.dtype), None, tuple(stride), radius)
+    return kernel.to(x.dtype), list(stride), radius
+
+
+def shape_code(x: Tensor, weight: Tensor, geometry: Geometry, stride: Sequence[int]) -> Tensor:
+    kernel, steps, padding = _code_convolution(x, weight, geometry, stride)
+    return torch.conv3d(x, kernel, None, steps, padding)
+
+
+def shape_code_gradients(
+    d_code: Tensor, x: Tensor, weight: Tensor, geometry: Geometry, stride: Sequence[int]
+) -> tuple[Tensor, Tensor]:
+    kernel, *layout = _code_convolution(x, weight, geometry, stride)
+    d_code = d_code.to(x.dtype)
+    d_kernel = torch.nn.grad.conv3d_weight(x, kernel.shape, d_code, *layout)
+    d_x = torch.nn.grad.conv3d_input(x.shape, kernel, d_code, *layout)
+    return d_x.contiguous(), d_kernel.flatten(2).transpose(1, 2).to(weight.dtype)
+
+
+def _precise(tensor: Tensor) -> Tensor:
+    return tensor.to(torch.promote_types(tensor.dtype, torch.float32))
+
+
+def _drive(code: Tensor, step: Tensor, step_bias: Tensor) -> Tensor:
+    return (
+        torch.einsum("tfr,nrzyx->ntfzyx", _precise(step), _precise(code))
+        + step_bias[..., None, None, None]
+    )
 
 
 def strip_shifts(code: Tensor, step: Tensor, step_bias: Tensor) -> Tensor:
     """One strip's shifts, `(batch, length, perpendiculars, z, y, x)`, never in half precision."""
-    code = code.to(torch.promote_types(code.dtype, torch.float32))
-    drive = torch.einsum("tfr,nrzyx->ntfzyx", step.to(code.dtype), code)
-    drive = drive + step_bias[..., None, None, None]
+    drive = _drive(code, step, step_bias)
     before, after = (drive * torch.rsqrt(1 + drive * drive)).chunk(2, dim=1)
     centre = torch.zeros_like(before[:, :1])
     return torch.cat([before.flip(1).cumsum(1).flip(1), centre, after.cumsum(1)], dim=1)
 
 
-def tap_response(
-    x: Tensor,
-    weight: Tensor,
+def _corners(
     shift: Tensor,
-    rest: list[int],
-    across: list[list[int]],
+    k: int,
+    strip: int,
+    geometry: Geometry,
+    shape: Sequence[int],
     stride: Sequence[int],
-) -> Tensor:
-    """What one tap, at `rest` from the centre and then shifted, adds to its strip's channels."""
-    shape = x.shape[2:]
-    # Mixing channels commutes with sampling, and leaves fewer channels to sample.
-    mixed = (weight.to(x.dtype) @ x.flatten(2)).contiguous()
-    grid = torch.meshgrid(
-        *(torch.arange(0, n, s, device=x.device) for n, s in zip(shape, stride, strict=True)),
-        indexing="ij",
-    )
+) -> Iterator[tuple[Tensor, Tensor, list[Tensor], tuple[int, ...]]]:
+    """The voxels around tap `k` of a strip, each `(batch, 1, output voxels)`.
+
+    Yields the flat index, whether it is inside the image, the interpolation's factor for each
+    perpendicular direction, and whether it is the upper neighbour in that direction.
+    """
+    along, across = geometry.along[strip].tolist(), geometry.across[strip].tolist()
+    axes = (torch.arange(0, n, s, device=shift.device) for n, s in zip(shape, stride, strict=True))
+    centres = [at.flatten() for at in torch.meshgrid(*axes, indexing="ij")]
     below = shift.detach().floor()
-    fraction, whole = shift - below, below.long()
-    total = torch.zeros((), dtype=x.dtype, device=x.device)
+    fractions, wholes = (
+        (part.flatten(2).split(1, dim=1)) for part in (shift - below, below.long())
+    )
     for corner in itertools.product((0, 1), repeat=len(across)):
-        share, index = torch.ones_like(shift[:, 0]), torch.zeros_like(whole[:, 0])
+        index = torch.zeros_like(wholes[0])
+        inside = torch.ones_like(index, dtype=torch.bool)
         for axis, size in enumerate(shape):
-            at = grid[axis] + rest[axis]
-            for f, upper in enumerate(corner):
-                if across[f][axis]:
-                    at = at + (whole[:, f] + upper) * across[f][axis]
-            share = share.where((at >= 0) & (at < size), 0)
-            index = index * size + at.clamp(0, size - 1)
-        for f, upper in enumerate(corner):
-            share = share * (fraction[:, f] if upper else 1 - fraction[:, f])
-        sampled = mixed.gather(2, index.flatten(1)[:, None].expand(-1, len(weight), -1))
-        total = total + sampled * share.flatten(1)[:, None].to(x.dtype)
-    return total.unflatten(2, shift.shape[2:])
-
-
-def tap_layout(
-    geometry: Geometry, strip: int, tap: int, length: int
-) -> tuple[list[int], list[list[int]]]:
-    return ((tap - length // 2) * geometry.along[strip]).tolist(), geometry.across[strip].tolist()
+            at = centres[axis] + k * along[axis]
+            for whole, upper, direction in zip(wholes, corner, across, strict=True):
+                if direction[axis]:
+                    at = at + (whole + upper) * direction[axis]
+            inside, index = inside & (at >= 0) & (at < size), index * size + at.clamp(0, size - 1)
+        yield (
+            index,
+            inside,
+            [f if upper else 1 - f for f, upper in zip(fractions, corner, strict=True)],
+            corner,
+        )
 
 
 def ssl_conv(x: Tensor, weights: Weights, geometry: Geometry, stride: Sequence[int]) -> Tensor:
     outputs, length, _ = weights.taps.shape
-    strips = len(geometry.along)
+    strips, flat = len(geometry.along), x.flatten(2)
     code = shape_code(x, weights.code, geometry, stride)
-    out = x.new_zeros(len(x), outputs, *output_shape(x.shape[2:], list(stride)))
+    out = x.new_zeros(len(x), outputs, *code.shape[2:])
     for strip in range(min(strips, outputs)):
         shifts = strip_shifts(code, weights.step[strip], weights.step_bias[strip])
-        for tap in range(length):
-            weight, layout = (
-                weights.taps[strip::strips, tap],
-                tap_layout(geometry, strip, tap, length),
-            )
-            out[:, strip::strips] += tap_response(x, weight, shifts[:, tap], *layout, stride)
+        for tap, weight in enumerate(weights.taps[strip::strips].to(x.dtype).unbind(1)):
+            # Mixing channels commutes with sampling, and leaves fewer channels to sample.
+            mixed = torch.bmm(weight.expand(len(x), -1, -1), flat)
+            for index, inside, factors, _ in _corners(
+                shifts[:, tap], tap - length // 2, strip, geometry, x.shape[2:], stride
+            ):
+                share = math.prod(factors, start=inside).to(x.dtype)
+                out.flatten(2)[:, strip::strips] += (
+                    mixed.gather(2, index.expand(-1, len(weight), -1)) * share
+                )
     return out
 
 
 def ssl_conv_gradients(
     upstream: Tensor, x: Tensor, weights: Weights, geometry: Geometry, stride: Sequence[int]
 ) -> tuple[Tensor, Weights]:
-    """The gradients of `ssl_conv`, by the chain rule one tap at a time.
+    """The gradients of `ssl_conv`, one tap at a time.
 
-    Differentiating the whole would keep dozens of sampled copies of the input alive at once.
+    Autograd of the whole would keep dozens of sampled copies of the input alive at once.
     """
     outputs, length, _ = weights.taps.shape
-    strips = len(geometry.along)
-    code, code_back = torch.func.vjp(
-        lambda *a: shape_code(a[0], a[1], geometry, stride), x, weights.code
-    )[:2]
-    d_x, d_code = torch.zeros_like(x), torch.zeros_like(code)
-    d = Weights(*map(torch.zeros_like, weights))
+    strips, half, flat = len(geometry.along), length // 2, x.flatten(2)
+    code = _precise(shape_code(x, weights.code, geometry, stride))
+    d_flat, d_code, d = (
+        flat.new_zeros(flat.shape),
+        torch.zeros_like(code),
+        Weights(*map(torch.zeros_like, weights)),
+    )
     for strip in range(min(strips, outputs)):
-        shifts, shifts_back = torch.func.vjp(
-            strip_shifts, code, weights.step[strip], weights.step_bias[strip]
-        )[:2]
-        d_shifts = torch.empty_like(shifts)
-        for tap in range(length):
-
-            def respond(
-                x: Tensor, weight: Tensor, shift: Tensor, at: tuple[int, int] = (strip, tap)
-            ) -> Tensor:
-                return tap_response(x, weight, shift, *tap_layout(geometry, *at, length), stride)
-
-            back = torch.func.vjp(respond, x, weights.taps[strip::strips, tap], shifts[:, tap])[1]
-            part, d.taps[strip::strips, tap], d_shifts[:, tap] = back(upstream[:, strip::strips])
-            d_x += part
-        part, d.step[strip], d.step_bias[strip] = shifts_back(d_shifts)
-        d_code += part
-    part, d_code_weight = code_back(d_code)
-    return d_x.add_(part), d._replace(code=d_code_weight)
+        step, step_bias, d_out = (
+            weights.step[strip],
+            weights.step_bias[strip],
+            upstream[:, strip::strips].flatten(2),
+        )
+        shifts = strip_shifts(code, step, step_bias)
+        for tap, weight in enumerate(weights.taps[strip::strips].to(x.dtype).unbind(1)):
+            mixed = torch.bmm(weight.expand(len(x), -1, -1), flat)
+            d_mixed, d_shift = torch.zeros_like(mixed), torch.zeros_like(shifts[:, tap]).flatten(2)
+            for index, inside, factors, corner in _corners(
+                shifts[:, tap], tap - half, strip, geometry, x.shape[2:], stride
+            ):
+                index = index.expand_as(d_out)
+                d_mixed.scatter_add_(2, index, d_out * math.prod(factors, start=inside).to(x.dtype))
+                d_share = (mixed.gather(2, index) * d_out).sum(1, True, dtype=code.dtype) * inside
+                for f, upper in enumerate(corner):
+                    d_shift[:, f : f + 1] += math.prod(
+                        factors[:f] + factors[f + 1 :], start=d_share * (2 * upper - 1)
+                    )
+            d.taps[strip::strips, tap] = torch.bmm(d_mixed, flat.mT).sum(0, dtype=code.dtype)
+            d_flat.baddbmm_(weight.T.expand(len(x), -1, -1), d_mixed)
+            shifts[:, tap] = d_shift.view_as(
+                shifts[:, tap]
+            )  # no longer needed, so it holds its gradient
+        # A step moves its own tap and all those beyond it.
+        d_drive = torch.cat(
+            [shifts[:, :half].cumsum(1), shifts[:, half + 1 :].flip(1).cumsum(1).flip(1)], dim=1
+        )
+        del shifts
+        d_drive *= _drive(code, step, step_bias).square_().add_(1).pow_(-1.5)
+        d.step[strip], d.step_bias[strip] = (
+            torch.einsum("ntfzyx,nrzyx->tfr", d_drive, code),
+            d_drive.sum((0, 3, 4, 5)),
+        )
+        d_code += torch.einsum("ntfzyx,tfr->nrzyx", d_drive, _precise(step))
+    d_x, d_code_weight = shape_code_gradients(d_code, x, weights.code, geometry, stride)
+    return d_x.add_(d_flat.view(x.shape)), d._replace(code=d_code_weight)

@@ -14,7 +14,7 @@ import torch
 import triton
 from torch import Tensor
 
-from nnunet_curvi.ssl.definition import Weights, shape_code
+from nnunet_curvi.ssl.definition import Weights, shape_code, shape_code_gradients
 from nnunet_curvi.ssl.geometry import Geometry, output_shape
 from nnunet_curvi.ssl.gpu import kernels
 
@@ -89,9 +89,7 @@ def ssl_conv(x: Tensor, weights: Weights, geometry: Geometry, stride: Sequence[i
 def ssl_conv_gradients(
     upstream: Tensor, x: Tensor, weights: Weights, geometry: Geometry, stride: Sequence[int]
 ) -> tuple[Tensor, Weights]:
-    code, code_back = torch.func.vjp(
-        lambda *a: shape_code(a[0], a[1], geometry, stride), x, weights.code
-    )[:2]
+    code = shape_code(x, weights.code, geometry, stride)
     copies = min(max(GRADIENT_FLOATS // weights.taps.numel(), 1), 64)
     d_table, d_code = (
         x.new_zeros(shape, dtype=torch.float32) for shape in (x.movedim(1, -1).shape, code.shape)
@@ -102,7 +100,7 @@ def ssl_conv_gradients(
     )
     gradients = (d_table, d_taps, d_code, d_step, d_step_bias, copies)
     _launch(kernels.backward, upstream.contiguous(), x, code, weights, geometry, stride, *gradients)
-    d_x, d_code_weight = code_back(d_code.to(code.dtype))
+    d_x, d_code_weight = shape_code_gradients(d_code, x, weights.code, geometry, stride)
     summed = (d_taps.sum(0), d_code_weight, d_step.sum(0), d_step_bias.sum(0))
     return d_x.add_(d_table.movedim(-1, 1)), Weights(
         *(d.to(w.dtype) for d, w in zip(summed, weights, strict=True))
