@@ -32,7 +32,7 @@ def test_at_equal_dice_a_cut_costs_more_than_thinning(ndim):
     loss = HTCLoss()
     cut_terms, thin_terms = (loss.terms(logits_of(mask), truth) for mask in (cut, thinned))
     torch.testing.assert_close(cut_terms["mask"], thin_terms["mask"])
-    assert loss.total(cut_terms) > loss.total(thin_terms) + 0.005
+    assert loss.total(cut_terms, ndim) > loss.total(thin_terms, ndim) + 0.002
 
 
 @pytest.mark.parametrize("form", FORMS)

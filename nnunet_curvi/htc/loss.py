@@ -12,6 +12,9 @@ from nnunet_curvi.htc.morphology import soft_skeleton
 from nnunet_curvi.htc.targets import Target
 
 CenterlineForm = Literal["cldice", "skeleton_dice"]
+# In a volume the centerline is a far smaller share of a vessel, so the same weight pulls much
+# harder on each of its voxels, and the network learns to mark too much.
+CENTERLINE_WEIGHTS = {2: 0.3, 3: 0.1}
 SKELETON_DEPTH = 6  # erosions, so the largest radius in voxels whose centre the skeleton reaches
 
 
@@ -35,15 +38,17 @@ class HTCLoss(nn.Module):
     True
 
     Args:
-        batch_dice: pool the sums over the batch, as opposed to averaging its cases.
-        ddp: pool them over the processes of the default group as well.
+        centerline_weight: by default 0.3 for pictures and 0.1 for volumes.
+        batch_dice: pool the mask term's sums over the batch, and do not average its cases. The
+            other terms are always pooled, since a patch may hold next to no centerline.
+        ddp: pool over the processes of the default group as well.
     """
 
     def __init__(
         self,
         *,
         mask_weight: float = 1.0,
-        centerline_weight: float = 0.3,
+        centerline_weight: float | None = None,
         connectivity_weight: float = 0.3,
         centerline_form: CenterlineForm = "cldice",
         connectivity_pairs: Pairs = "foreground",
@@ -56,20 +61,25 @@ class HTCLoss(nn.Module):
         for value, kind in ((centerline_form, CenterlineForm), (connectivity_pairs, Pairs)):
             if value not in get_args(kind):
                 raise ValueError(f"expected one of {get_args(kind)}, not {value!r}")
-        self.weights = {
-            "mask": mask_weight,
-            "centerline": centerline_weight,
-            "connectivity": connectivity_weight,
-        }
+        self.mask_weight, self.connectivity_weight = mask_weight, connectivity_weight
+        self.centerline_weight = centerline_weight
         self.centerline_form, self.connectivity_pairs = centerline_form, connectivity_pairs
         self.regions, self.ignore_label = regions, ignore_label
         self.batch_dice, self.ddp = batch_dice, ddp
 
     def forward(self, logits: Tensor, target: Tensor, connectivity: Tensor | None = None) -> Tensor:
-        return self.total(self.terms(logits, target, connectivity))
+        return self.total(self.terms(logits, target, connectivity), logits.ndim - 2)
 
-    def total(self, terms: dict[str, Tensor]) -> Tensor:
-        return torch.stack([self.weights[name] * value for name, value in terms.items()]).sum()
+    def total(self, terms: dict[str, Tensor], ndim: int) -> Tensor:
+        centerline = (
+            CENTERLINE_WEIGHTS[ndim] if self.centerline_weight is None else self.centerline_weight
+        )
+        weights = {
+            "mask": self.mask_weight,
+            "centerline": centerline,
+            "connectivity": self.connectivity_weight,
+        }
+        return torch.stack([weights[name] * value for name, value in terms.items()]).sum()
 
     def terms(
         self,
@@ -92,7 +102,7 @@ class HTCLoss(nn.Module):
         terms = {
             "mask": self._mask(logits, probabilities, truth) if mask_term is None else mask_term
         }
-        if self.weights["centerline"]:
+        if self.centerline_weight != 0:
             skeleton = truth.skeleton() if skeleton is None else skeleton
             terms["centerline"] = self._centerline(probabilities, truth, skeleton.float())
         if connectivity is not None:
@@ -101,9 +111,9 @@ class HTCLoss(nn.Module):
             terms["connectivity"] = total / count.clamp_min(1)
         return terms
 
-    def _pooled(self, *sums: Tensor) -> Tensor:
+    def _pooled(self, *sums: Tensor, over_batch: bool = True) -> Tensor:
         stacked = torch.stack(sums)
-        if not self.batch_dice:
+        if not over_batch:
             return stacked
         return all_reduce(stacked.sum(1)) if self.ddp else stacked.sum(1)
 
@@ -113,6 +123,7 @@ class HTCLoss(nn.Module):
             truth.sum_within_classes(truth.of_true_class(probabilities), channels),
             truth.foreground((probabilities * valid).flatten(2).sum(2)),
             truth.sum_within_classes(valid, channels),
+            over_batch=self.batch_dice,
         )
         if truth.regions:
             entropy = functional.binary_cross_entropy_with_logits(

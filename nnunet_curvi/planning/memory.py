@@ -103,11 +103,8 @@ def _loss_bytes(shape: torch.Size, heads: int, regions: bool, options: Options |
     loss = HTCLoss(regions=regions, **(options.of_loss() if options else {"centerline_weight": 0}))
     with PeakMemory() as memory:
         logits, connectivity = output.split([heads, shape[1] - heads], 1)
-        loss.total(
-            loss.terms(
-                logits, target, connectivity if connectivity.numel() else None, skeleton=target
-            )
-        ).backward()
+        head = connectivity if connectivity.numel() else None
+        loss.total(loss.terms(logits, target, head, skeleton=target), len(block)).backward()
     return memory.peak * shape[0] * math.prod(shape[2:]) // math.prod(block)
 
 

@@ -57,7 +57,7 @@ class SupervisedHTC(nn.Module):
             mask_term=mask_term,
         )
         self.latest = {name: value.detach() for name, value in terms.items()}
-        return self.htc.total(terms)
+        return self.htc.total(terms, outputs[0].ndim - 2)
 
 
 class HTCTraining(CurviTrainer):

@@ -47,7 +47,7 @@ class Options(BaseModel):
     ssl_backend: Backend = "auto"
 
     mask_weight: NonNegativeFloat = 1.0
-    centerline_weight: NonNegativeFloat = 0.3
+    centerline_weight: NonNegativeFloat | None = None
     connectivity_weight: NonNegativeFloat = 0.3
     centerline_form: CenterlineForm = "cldice"
     connectivity_pairs: Pairs = "foreground"
