@@ -120,3 +120,13 @@ def test_imports_run_one_way(code, unwanted, tmp_path):
         )
         == "False\n"
     )
+
+
+def test_an_unsupported_nnunet_is_named(tmp_path):
+    (tmp_path / "nnunetv2-2.6.2.dist-info").mkdir()
+    (tmp_path / "nnunetv2-2.6.2.dist-info/METADATA").write_text("Name: nnunetv2\nVersion: 2.6.2\n")
+    code = "from nnunet_curvi.cli import main; main(['plan', '-d', '1'])"
+    done = subprocess.run(
+        [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert done.stderr.startswith("Error: nnunet-curvi works with nnU-Net 2.8, and this is 2.6.2.")

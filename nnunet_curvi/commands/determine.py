@@ -10,6 +10,7 @@ from nnunet_curvi.console import out, print_table, stage
 from nnunet_curvi.files.cases import find_cases, partners
 from nnunet_curvi.files.safely import keep_earlier, write_json
 from nnunet_curvi.folders import chosen_folds, dataset_folder, model_folder
+from nnunet_curvi.versions import require_supported_nnunet
 from pnp_postprocess.errors import InputError
 
 SHOWN = ("dice", "cldice", "reach", "b0_error", "new_right", "lost")
@@ -52,6 +53,7 @@ def determine(
 
     Example: curvi determine -d 1 -c 2d -tr SSLHTCTrainer
     """
+    require_supported_nnunet()
     if dataset and not source:
         home = model_folder(dataset, trainer, plans, configuration)
         cases, usual = _cross_validation(home, folds)

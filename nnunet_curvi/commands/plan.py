@@ -8,6 +8,7 @@ from nnunet_curvi.commands import flags
 from nnunet_curvi.console import err, out, print_table, stage
 from nnunet_curvi.files.safely import keep_earlier, read_json, reading, write_json
 from nnunet_curvi.folders import dataset_folder
+from nnunet_curvi.versions import require_supported_nnunet
 from pnp_postprocess.errors import InputError
 
 
@@ -41,6 +42,7 @@ def plan(
 
     Example: curvi plan -d 1 --preset cpu --set num_epochs=20
     """
+    require_supported_nnunet()
     folder = dataset_folder("nnUNet_preprocessed", dataset)
     original, target = folder / f"{source}.json", folder / f"{name}.json"
     if not original.exists():

@@ -9,6 +9,7 @@ from nnunet_curvi.console import stage
 from nnunet_curvi.files.cases import find_channels, partners
 from nnunet_curvi.files.safely import copy_file
 from nnunet_curvi.folders import chosen_folds, model_folder
+from nnunet_curvi.versions import require_supported_nnunet
 from pnp_postprocess.errors import InputError
 
 
@@ -47,6 +48,7 @@ def predict(
 
     Example: curvi predict -i images -o refined -d 1 --report
     """
+    require_supported_nnunet()
     cases = share_of(find_channels(source), num_parts, part_id)
     destination = Destination(output, source, previous_stage)
     folder = model_folder(dataset, trainer, plans, configuration)
