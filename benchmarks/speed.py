@@ -4,7 +4,6 @@ CURVI_DATA=... python benchmarks/speed.py [python] [commands] [loss] [growth]
 """
 
 import argparse
-import os
 import subprocess
 import sys
 import tempfile
@@ -27,6 +26,11 @@ from nnunet_curvi.files.probabilities import read_probabilities
 from nnunet_curvi.training.networks import HeadWithConnectivity
 from pnp_postprocess import Reconnector, refine, segment
 from pnp_postprocess.synth import random_pair
+
+# A child inherits the peak memory of its parent, so a small process stands between.
+MEASURE = """import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
 
 
 def through_python() -> Iterator[dict]:
@@ -86,14 +90,13 @@ def through_commands() -> Iterator[dict]:
                 *job.split(),
                 *["-o", output] * (" " in job),
             ]
-            process = subprocess.Popen(words, cwd=data_folder(), stdout=subprocess.DEVNULL)
-            _, status, usage = os.wait4(process.pid, 0)
-            if status:
-                raise SystemExit(f"curvi {job} failed")
+            kilobytes = subprocess.check_output(
+                [sys.executable, "-c", MEASURE, *words], cwd=data_folder()
+            )
             yield {
                 "curvi": job,
                 "seconds": time.perf_counter() - start,
-                "GB": usage.ru_maxrss / 1e6,
+                "GB": int(kilobytes) / 1e6,
             }
 
 

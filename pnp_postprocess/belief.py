@@ -29,6 +29,7 @@ def solve_belief(
         step=rules.data_weight,
         spacing=spacing * factors,
     )
+    del small  # the solver has its own, and a volume's is large
     solver.run(SMOOTHING_STEPS)
     belief = enlarge(
         solver.run(rules.passes, partial(reconnector, device=device)), factors, evidence.shape

@@ -17,7 +17,7 @@ from pnp_postprocess.grid import bounding_box
 from pnp_postprocess.network import ReconnectorNet
 
 FORMAT, VERSION = "nnunet-curvi reconnector", 1
-TILE_VOXELS = 2**22  # with its margin, a tile of a volume takes about 2 GB
+TILE_VOXELS = 3 * 2**20  # with its margin, a tile of a volume takes up to 1.5 GB
 FAINTEST = 0.02  # the network runs only within its reach of evidence above this
 
 

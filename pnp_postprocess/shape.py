@@ -9,7 +9,9 @@ import numpy as np
 from pnp_postprocess.grid import widen
 from pnp_postprocess.skeleton import skeletonize
 
-ELONGATION = 4.0  # length over width: a ball has 1.6, a disc 2.2, an ellipsoid of 2:1:1 about 2
+# Length over width is 1.6 for a ball, 2.2 for a disc and up to 4 for a lobed organ. Below this
+# radius in voxels, 3 is enough in a volume, as the segments of a named artery are short.
+ORGAN_RADIUS = 8
 TUBULAR_SHARE = 0.25
 
 
@@ -73,18 +75,26 @@ def spreads(piece: np.ndarray, voxels: Iterable[np.ndarray], spacing: np.ndarray
 
 
 def is_tubular(mask: np.ndarray, spacing: np.ndarray) -> bool:
-    """Whether a fair share of the mask lies in pieces that are much longer than they are wide."""
-    pieces, count = label_pieces(mask)
+    """Whether a fair share of the mask is much longer than it is wide.
+
+    Pieces that lie within about a radius of each other count as one, as a cut vessel's do.
+    """
     voxels, faces = exposed_faces(mask, spacing)
     if not faces.any():
         return False
-    piece = pieces[voxels] - 1
-    sizes = np.bincount(piece, minlength=count)
-    spread = spreads(piece, voxels, spacing)
+    cell = np.clip(
+        np.rint(1.3 * _radius(len(faces), faces.sum(dtype=float), mask.ndim) / spacing), 1, 5
+    )
+    cells = tuple(at // int(edge) for at, edge in zip(voxels, cell, strict=True))
+    coarse = np.zeros([at.max() + 1 for at in cells], bool)
+    coarse[cells] = True
+    piece = label_pieces(coarse)[0][cells] - 1
+    sizes, spread = np.bincount(piece), spreads(piece, voxels, spacing)
     radii = _radius(sizes, np.bincount(piece, faces), mask.ndim)
     across = radii**2 * (1 / 3 if mask.ndim == 2 else 1 / 2)  # a tube's own share of the spread
     lengths = np.sqrt(12 * np.maximum(spread - across, 0))
-    return bool(sizes[lengths >= ELONGATION * 2 * radii].sum() >= TUBULAR_SHARE * sizes.sum())
+    needed = np.where((mask.ndim == 3) & (radii < ORGAN_RADIUS * spacing.min()), 3, 4)
+    return bool(sizes[lengths >= needed * 2 * radii].sum() >= TUBULAR_SHARE * sizes.sum())
 
 
 def piece_voxels(pieces: np.ndarray) -> list[np.ndarray]:

@@ -70,3 +70,8 @@ def test_a_small_piece_that_hangs_on_another_class_stays():
     result = refined(labels, (1,))
     assert result[42:44, 40].all()
     assert not result[28:30, 40].any()
+
+
+def test_a_short_thick_artery_that_is_cut_still_counts_as_a_tube():
+    labels = tube((20, 20, 40), (10, 10), 4, 18, 3.5) | tube((20, 20, 40), (10, 10), 21, 35, 3.5)
+    assert pieces(refined(labels, (1,))) == 1

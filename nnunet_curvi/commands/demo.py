@@ -5,6 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from nnunet_curvi.console import out, print_table, stage
+from nnunet_curvi.versions import require_supported_nnunet
 from nnunet_curvi.workspace import Workspace
 from pnp_postprocess.errors import InputError
 
@@ -21,6 +22,7 @@ def demo(
 
     Example: curvi demo -o curvi-demo
     """
+    require_supported_nnunet()
     if (
         output.exists()
         and not (output / MARK).exists()

@@ -7,6 +7,7 @@ from nnunet_curvi.commands.flags import Configuration, Dataset, Plans
 from nnunet_curvi.console import out
 from nnunet_curvi.files.safely import reading, replacing
 from nnunet_curvi.folders import chosen_folds, model_folder
+from nnunet_curvi.versions import require_supported_nnunet
 from pnp_postprocess.errors import InputError
 
 
@@ -23,6 +24,7 @@ def export_reconnector(
 
     Example: curvi export-reconnector -d 900 -o reconnector.safetensors
     """
+    require_supported_nnunet()
     model = model_folder(dataset, trainer, plans, configuration)
     source = (
         model / f"fold_{chosen_folds(model, [fold] if fold else None, checkpoint)[0]}" / checkpoint

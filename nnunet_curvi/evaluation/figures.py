@@ -106,12 +106,12 @@ def case_figures(
         codes, count = piece_codes(before)
         show(f"Pieces before: {count}", codes)
         if spots is None:
-            added = sorted(piece_voxels(label_pieces(changes == 3)[0]), key=len, reverse=True)
+            added = piece_voxels(label_pieces(changes == 3)[0])
             spots = [
                 (f"{len(v)} voxels added at {tuple(v[len(v) // 2, ::-1].tolist())}", v)
                 for v in added
             ]
-        for caption, voxels in spots[:MOST_CLOSE_UPS]:
+        for caption, voxels in sorted(spots, key=lambda spot: -len(spot[1]))[:MOST_CLOSE_UPS]:
             centre = (voxels.min(axis=0) + voxels.max(axis=0)) // 2
             half = np.ceil(
                 ((np.ptp(voxels, axis=0) * spacing).max() / 2 + 10 * spacing.min()) / spacing
