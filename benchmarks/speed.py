@@ -25,7 +25,7 @@ from nnunet_curvi.files.masks import read_mask
 from nnunet_curvi.files.probabilities import read_probabilities
 from nnunet_curvi.training.networks import HeadWithConnectivity
 from pnp_postprocess import Reconnector, refine, segment
-from pnp_postprocess.synth import random_pair
+from pnp_postprocess.synth import pairs_from_mask, random_pair
 
 # A child inherits the peak memory of its parent, so a small process stands between.
 MEASURE = """import resource, subprocess, sys
@@ -48,6 +48,7 @@ def through_python() -> Iterator[dict]:
         "vessels3d/broken/brain2.nii.gz",
     )
     fov, truth, large, volume = (read_mask(data / name).labels > 0 for name in names)
+    pairs = pairs_from_mask(np.random.default_rng(0), truth, np.ones(2), truth.shape)
     one_pass = best_of(lambda: Reconnector.shipped(2)(soft))
     jobs = {
         "refine, DRIVE probabilities": lambda: refine(soft),
@@ -56,10 +57,11 @@ def through_python() -> Iterator[dict]:
         "refine, brain MRA": lambda: refine(volume, spacing=(0.8, 0.51, 0.51)),
         "segment, DRIVE": lambda: segment(image, fov),
         "segment, FIVES": lambda: segment(large_image),
+        "one pair from a DRIVE tree": lambda: next(pairs),
         "evaluate, DRIVE": lambda: evaluate(soft > 0.5, truth),
     }
     seconds = {name: best_of(job, 1 if "MRA" in name else 3) for name, job in jobs.items()}
-    seconds["one synthetic pair, DRIVE-sized"] = (
+    seconds["one pair with a new tree, DRIVE-sized"] = (
         best_of(lambda: [random_pair(np.random.default_rng(s), soft.shape) for s in range(10)], 1)
         / 10
     )

@@ -7,11 +7,13 @@ from scipy import ndimage
 
 from pnp_postprocess.ridges import line_responses, polarity_and_scale, remove_background, sample
 from pnp_postprocess.scaling import factors_for, shrink
+from pnp_postprocess.shape import label_pieces
 
 SIGNS = {"auto": 0, "bright": 1, "dark": -1}
 RIM = 3  # voxels at the edge of a field of view, which are often already dark
 LINE_WEIGHT = 5.0
-THRESHOLD = 2.1  # in deviations of the noise
+THRESHOLD = 1.8  # in deviations of the noise
+STRONG = 2.2  # thresholds
 PEAK_SHARE = 0.15  # of the nearby peak, which bounds the width of strong structures
 FAINTEST = 0.03  # of the strongest structures, for images with next to no noise
 
@@ -44,7 +46,8 @@ def measure_contrast(
     usual = ndimage.uniform_filter(
         np.minimum(lines, np.quantile(sample(lines, inside), 0.7)), np.ceil(35 / spacing)
     )
-    f = ndimage.gaussian_filter(residual, 0.9 / spacing) + LINE_WEIGHT * (lines - 1.5 * usual)
+    smooth = ndimage.gaussian_filter(residual, 0.9 / spacing)
+    f = smooth + LINE_WEIGHT * (lines - 1.5 * usual)
     f -= 0.5 * np.maximum(unevenness - np.quantile(sample(unevenness, inside), 0.8), 0)
 
     # Structures lie on the high side, so the low side shows the noise alone.
@@ -53,5 +56,19 @@ def measure_contrast(
     threshold = max(
         THRESHOLD * (background - low), FAINTEST * (strongest - background), 1e-6 * np.ptp(grey)
     )
-    f /= 2 * np.maximum(PEAK_SHARE * ndimage.maximum_filter(f, 5), np.float32(threshold))
+    # Where the background's grain is coarser than usual, so is the noise.
+    calm = ndimage.maximum_filter(f, 5) < STRONG * threshold
+    grain, share = (
+        ndimage.uniform_filter(values, np.ceil(35 / spacing), np.float32)
+        for values in (np.abs(residual - smooth) * calm, calm.astype(np.float32))
+    )
+    grain /= share + 0.05
+    thresholds = threshold * np.clip(grain / max(np.median(sample(grain, inside)), 1e-30), 1, 2)
+    peaks = ndimage.maximum_filter(f, 5)
+    edges = np.maximum(PEAK_SHARE * peaks, peaks / 2 - 5 * threshold)  # half-way, far above noise
+    f /= 2 * np.maximum(edges, thresholds)
+    # A piece that is nowhere strong is only faint evidence.
+    pieces, count = label_pieces(f > 0.5)
+    weak = np.bincount(pieces[f > STRONG / 2], minlength=count + 1) == 0
+    f[weak[pieces] & (pieces > 0)] *= 0.6
     return Contrast(f.clip(0, 1.5) * inside, factors, spacing)

@@ -118,7 +118,7 @@ def line_responses(
     """By how much the best thin line through each voxel is brighter, and darker, than its sides."""
     kernels = _line_kernels(tuple(spacing.round(2))).to(device)
     radii = [size // 2 for size in kernels.shape[2:]]
-    padded = torch.from_numpy(np.pad(image, [(r, r) for r in radii], "edge"))
+    padded = torch.from_numpy(np.pad(image, [(r, r) for r in radii]))
     convolve = functional.conv2d if image.ndim == 2 else functional.conv3d
     rows = max(2**22 // image[0].size, 1)  # a slab at a time, as each direction is a copy
     slabs = (padded[None, None, at : at + rows + 2 * radii[0]] for at in range(0, len(image), rows))
