@@ -14,7 +14,7 @@ from nnunet_curvi.htc.targets import Target
 CenterlineForm = Literal["cldice", "skeleton_dice"]
 # In a volume the centerline is a far smaller share of a vessel, so the same weight pulls much
 # harder on each of its voxels, and the network learns to mark too much.
-CENTERLINE_WEIGHTS = {2: 0.3, 3: 0.1}
+CENTERLINE_WEIGHTS = {2: 0.3, 3: 0.2}
 SKELETON_DEPTH = 6  # erosions, so the largest radius in voxels whose centre the skeleton reaches
 
 
@@ -38,7 +38,7 @@ class HTCLoss(nn.Module):
     True
 
     Args:
-        centerline_weight: by default 0.3 for pictures and 0.1 for volumes.
+        centerline_weight: by default 0.3 for pictures and 0.2 for volumes.
         batch_dice: pool the mask term's sums over the batch, and do not average its cases. The
             other terms are always pooled, since a patch may hold next to no centerline.
         ddp: pool over the processes of the default group as well.
