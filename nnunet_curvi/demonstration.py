@@ -60,11 +60,16 @@ def scores(folder: Path) -> list[dict[str, object]]:
 
 
 def draw(folder: Path, path: Path) -> None:
-    """The test image whose prediction has the most pieces, and the retina."""
+    """The test image that refinement connected most, and the retina."""
     before, after = (
         [piece_codes(mask) for mask in _masks(folder / part)] for part in ("predicted", "refined")
     )
-    worst = int(np.argmax([count for _, count in before]))
+    cases = zip(before, after, _masks(folder / "labels"), strict=True)
+    gains = [
+        evaluate(new, truth)["reach"] - evaluate(old, truth)["reach"]
+        for (old, _), (new, _), truth in cases
+    ]
+    shown = int(np.argmax(gains))
     pieces = {
         "cmap": matplotlib.colors.ListedColormap(PIECES),
         "vmin": 0,
@@ -74,11 +79,11 @@ def draw(folder: Path, path: Path) -> None:
     panels: list[tuple[str, np.ndarray, dict]] = [
         (
             "Synthetic image",
-            read_image(folder / "images" / f"test{worst}_0000.nii.gz").pixels,
+            read_image(folder / "images" / f"test{shown}_0000.nii.gz").pixels,
             {"cmap": "gray"},
         ),
-        (f"Predicted: {before[worst][1]} pieces", before[worst][0], pieces),
-        (f"Reconnected: {after[worst][1]}", after[worst][0], pieces),
+        (f"Predicted: {before[shown][1]} pieces", before[shown][0], pieces),
+        (f"Reconnected: {after[shown][1]}", after[shown][0], pieces),
         ("A real retina", read_image(folder / "retina.png").pixels, {}),
         (
             "Segmented without labels",

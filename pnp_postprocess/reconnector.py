@@ -17,7 +17,8 @@ from pnp_postprocess.grid import bounding_box
 from pnp_postprocess.network import ReconnectorNet
 
 FORMAT, VERSION = "nnunet-curvi reconnector", 1
-TILE_VOXELS = 3 * 2**20  # with its margin, a tile of a volume takes up to 1.5 GB
+# A picture's tile stays near the cache's size. A volume's takes up to 1.3 GB with its margin.
+TILE_VOXELS = {2: 2**19, 3: 5 * 2**19}
 FAINTEST = 0.02  # the network runs only within its reach of evidence above this
 
 
@@ -122,7 +123,7 @@ class Reconnector:
             )
 
         shape, counts = np.array(evidence.shape), np.ones(self.ndim, int)
-        while (shape / counts).prod() > TILE_VOXELS:
+        while (shape / counts).prod() > TILE_VOXELS[self.ndim]:
             counts[(shape / counts).argmax()] += 1
         edges = -(-shape // (stride * counts)) * stride
         starts = (range(0, size, edge) for size, edge in zip(evidence.shape, edges, strict=True))

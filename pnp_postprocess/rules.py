@@ -19,7 +19,7 @@ class Rules:
     max_length: float = 20.0
     join_budget: float = 28.0  # the path cost allowed per e-fold of the smaller piece's length
     join_belief: float = 2e-4
-    needless_belief: float = 0.5  # to join two pieces that both leave the image
+    needless_belief: float = 0.25  # to join two pieces that both leave the image
     shown_evidence: float = 0.1  # a bridge with less than this somewhere must continue a tip,
     aim: float = 0.4  # at an angle whose cosine is at least this,
     approach: float = 0.15  # of a vessel that nears the other by this much per step
@@ -67,7 +67,7 @@ RULES: dict[str, Rules] = {
     "strong": Rules(
         join_budget=45.0,
         join_belief=2e-5,
-        needless_belief=0.1,
+        needless_belief=0.05,
         loop_belief=0.02,
         extension_belief=0.3,
         speck_length=12.0,

@@ -90,7 +90,8 @@ class Solver:
                 self.v, as_volume(spare), u, self.sigma, self.smoothing, self.inverse_spacing
             )
             self.u, spare = spare, self.u
-        return self.u.copy()
+        spare[...] = self.u
+        return spare
 
 
 @kernel(parallel=True, fastmath=True)

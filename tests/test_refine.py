@@ -158,7 +158,7 @@ def test_tiles_join_to_the_whole_image_and_empty_space_is_skipped(ndim, monkeypa
     evidence = np.pad(np.concatenate([evidence] * 2, -1), [(0, 0)] * (ndim - 1) + [(0, 201)])
     with torch.no_grad():
         whole = prior.network(torch.from_numpy(evidence)[None, None])[0, 0].sigmoid().numpy()
-    monkeypatch.setattr(reconnector, "TILE_VOXELS", {2: 64**2, 3: 40**3}[ndim])
+    monkeypatch.setattr(reconnector, "TILE_VOXELS", {2: 64**2, 3: 40**3})
     tiled = prior(evidence)
     assert not tiled[..., -70:].any()
     np.testing.assert_allclose(tiled[..., :-201], whole[..., :-201], atol=1e-4)
