@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from nnunet_curvi.console import err, out, progress
 from nnunet_curvi.files.cases import ending_of
-from nnunet_curvi.files.safely import read_json, write_json
+from nnunet_curvi.files.safely import digest, read_json, write_json
 from pnp_postprocess.errors import InputError
 
 Result = TypeVar("Result")
@@ -86,20 +86,28 @@ class Destination:
     def once(
         self, result: Path, inputs: Iterable[Path], settings: object, work: Callable[[], Record]
     ) -> Record:
-        """Do the work that writes `result`, unless the same was done before and nothing changed."""
+        """Do the work that writes `result`, unless the same was done before.
 
-        def stamp() -> str:
-            files = [
-                (f.name, f.stat().st_size, f.stat().st_mtime_ns)
-                for f in (result, *inputs)
-                if f.exists()
-            ]
-            return repr((version("nnunet-curvi"), settings, files))
-
+        A file that we did not write, or that someone has edited since, is never replaced.
+        """
+        files = [
+            (file.name, file.stat().st_size, file.stat().st_mtime_ns)
+            for file in inputs
+            if file.exists()
+        ]
+        stamp = repr((version("nnunet-curvi"), settings, files))
         note = self.folder / ".curvi" / f"{result.name}.json"
-        if note.exists() and (earlier := read_json(note))["stamp"] == stamp():
-            out.print(f"{result.name}: already done")
-            return earlier["record"]
+        if result.exists():
+            earlier = read_json(note) if note.exists() else {}
+            if not earlier.get("unfinished") and earlier.get("digest") != digest(result):
+                raise InputError(
+                    f"{result} exists, and is not as curvi left it. Delete it, or give -o another "
+                    "place."
+                )
+            if earlier.get("stamp") == stamp:
+                out.print(f"{result.name}: already done")
+                return earlier["record"]
+        write_json(note, {"unfinished": True})
         record = work()
-        write_json(note, {"stamp": stamp(), "record": record})
+        write_json(note, {"stamp": stamp, "digest": digest(result), "record": record})
         return record

@@ -1,6 +1,5 @@
 """Refine one case's file and account for every change. `refine` and `predict` share this."""
 
-import hashlib
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -19,6 +18,7 @@ from nnunet_curvi.evaluation.report import write_report
 from nnunet_curvi.files.cases import case_name
 from nnunet_curvi.files.formats import Image
 from nnunet_curvi.files.masks import Mask
+from nnunet_curvi.files.safely import digest
 from nnunet_curvi.files.tables import write_csv
 from nnunet_curvi.label_maps import refine_structure
 from nnunet_curvi.postprocessing import Step, open_embedded, read_steps, reconnect_labels
@@ -76,7 +76,7 @@ class Refiner:
     @cached_property
     def fingerprint(self) -> object:
         files = filter(None, (self.reconnector, self.postprocessing))
-        return repr(self), [hashlib.sha256(file.read_bytes()).hexdigest() for file in files]
+        return repr(self), [digest(file) for file in files]
 
     def refine(
         self, name: str, mask: Mask, scheme: Scheme, probabilities: np.ndarray | None, to: Path

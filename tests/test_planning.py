@@ -71,6 +71,12 @@ def test_cpu_preset_is_the_small_plan_and_shares_the_preprocessed_data(curvi):
     )
 
 
+def test_without_a_preset_only_the_options_change(curvi):
+    curvi("plan", "-d", 1, "--set", "mirroring=false")
+    ours, stock = (read(name).get_configuration("2d") for name in ("curviPlans", "nnUNetPlans"))
+    assert ours.configuration == stock.configuration | {"curvi": {"mirroring": False}}
+
+
 def test_paper_preset_and_the_plans_that_it_replaces(curvi):
     curvi("plan", "-d", 1, "--preset", "cpu", "-overwrite_plans_name", "twice")
     curvi("plan", "-d", 1, "--preset", "paper", "-overwrite_plans_name", "twice")

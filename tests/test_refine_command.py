@@ -235,6 +235,15 @@ def test_inputs_are_never_overwritten(curvi):
     assert pieces(np.array(Image.open("in/mended.png"))) == 1
 
 
+def test_files_that_we_did_not_write_or_that_were_edited_are_kept(curvi):
+    save("in/case.png")
+    curvi("refine", "-i", "in", "-o", "out")
+    for folder in ("labels", "out"):
+        save(f"{folder}/case.png", ~CUT)
+        assert "not as curvi left it" in curvi("refine", "-i", "in", "-o", folder, status=1)
+        np.testing.assert_array_equal(Image.open(f"{folder}/case.png"), ~CUT)
+
+
 def test_a_second_run_redoes_only_what_changed(curvi):
     for name in "abc":
         save(f"in/{name}.png")

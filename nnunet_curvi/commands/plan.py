@@ -24,7 +24,9 @@ def _option(text: str) -> tuple[str, Any]:
 
 def plan(
     dataset: flags.Dataset,
-    preset: Annotated[str, Option(help="cpu, gpu or paper.")] = "gpu",
+    preset: Annotated[
+        str | None, Option(help="cpu, gpu or paper. Default: keep network and patch.")
+    ] = None,
     gpu_memory: Annotated[
         float | None,
         Option("--gpu-memory", "-gpu_memory_target", help="In GB, for the gpu preset. Default: 8."),
@@ -61,7 +63,9 @@ def plan(
     from nnunet_curvi.structures import Scheme
     from nnunet_curvi.training.options import Options
 
-    chosen, plans = read_preset(preset), read_json(original)
+    preset = preset or (None if gpu_memory is None else "gpu")
+    chosen = read_preset(preset) if preset else {"description": "Network and patch are unchanged."}
+    plans = read_json(original)
     plans["plans_name"] = name
     if gpu_memory is not None and "gpu_memory_gb" not in chosen:
         raise InputError(f"--gpu-memory belongs to --preset gpu, not to {preset}.")

@@ -1,5 +1,6 @@
 """Writes that complete or leave no trace, and reads whose failure names the file."""
 
+import hashlib
 import json
 import shutil
 import tempfile
@@ -68,3 +69,8 @@ def keep_earlier(*files: Path) -> list[Path]:
     for file, copy in copies.items():
         copy_file(file, copy)
     return list(copies.values())
+
+
+def digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
