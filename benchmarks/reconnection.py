@@ -6,6 +6,7 @@ CURVI_DATA=... python benchmarks/reconnection.py [refine] [labels] [segment] [ab
 import argparse
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -123,7 +124,7 @@ def ablation(args: argparse.Namespace) -> Iterator[dict]:
         "no network": {"strength": replace(normal, passes=0)},
         "no total variation": {"strength": replace(normal, smoothing=0)},
         "three passes": {"strength": replace(normal, passes=3)},
-        **{path: {"reconnector": Reconnector.open(path)} for path in args.reconnector},
+        **{Path(path).stem: {"reconnector": Reconnector.open(path)} for path in args.reconnector},
     }
     for soft in (True, False):
         source = "probabilities" if soft else "mask"

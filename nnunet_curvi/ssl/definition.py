@@ -19,6 +19,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.grad import conv3d_input, conv3d_weight
 
 from nnunet_curvi.ssl.geometry import Geometry
 
@@ -48,8 +49,8 @@ def shape_code_gradients(
 ) -> tuple[Tensor, Tensor]:
     kernel, *layout = _code_convolution(x, weight, geometry, stride)
     d_code = d_code.to(x.dtype)
-    d_kernel = torch.nn.grad.conv3d_weight(x, kernel.shape, d_code, *layout)
-    d_x = torch.nn.grad.conv3d_input(x.shape, kernel, d_code, *layout)
+    d_kernel = conv3d_weight(x, kernel.shape, d_code, *layout)
+    d_x = conv3d_input(x.shape, kernel, d_code, *layout)
     return d_x.contiguous(), d_kernel.flatten(2).transpose(1, 2).to(weight.dtype)
 
 

@@ -96,7 +96,7 @@ def ssl_conv_gradients(
     starts, rows = job.windows((2 * half + 1) * geometry.stencil.max(axis=0))
     windows = _scratch("windows", len(starts), rows + 1, job.table.shape[1])
     taps, code, step, step_bias = ((len(starts), *weight.shape) for weight in job.weights)
-    parts = [torch.empty(taps, dtype=torch.float32)]  # the largest, which each thread clears
+    parts = [torch.from_numpy(_scratch("taps", *taps))]  # the largest, which each thread clears
     parts += [
         torch.zeros(shape, dtype=torch.float32)
         for shape in (code, (*step, LANES), (*step_bias, LANES))

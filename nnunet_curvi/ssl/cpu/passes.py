@@ -99,7 +99,7 @@ def _respond_backward(
 def _workspace(weights: Any, strips: int) -> tuple[Block, np.ndarray, np.ndarray, np.ndarray]:
     taps, code = weights[0], weights[1]
     return (
-        new_block(max(taps.shape[1], code.shape[1])),
+        new_block(taps.shape[1], code.shape[1]),
         _aligned(FORWARD_VOXELS, max(FORWARD_SPAN, taps.shape[2]) + 16),
         _aligned(len(code) + 3, BLOCK),
         _aligned(len(taps) // strips + 4, BLOCK),

@@ -27,6 +27,7 @@ ONE = np.float32(1)
 
 
 class Block(NamedTuple):
+    centre_tap: int  # of a strip, which never moves
     centres: np.ndarray  # (4, BLOCK): z, y, x and the first table row of the voxel's image
     planes: np.ndarray  # (BLOCK,): where channel 0 of each voxel lies in the output
     rows: np.ndarray  # (taps, 4, BLOCK): the table rows between which a tap interpolates
@@ -36,8 +37,10 @@ class Block(NamedTuple):
 
 
 @kernel()
-def new_block(taps: int) -> Block:
+def new_block(length: int, stencil_taps: int) -> Block:
+    taps = max(length, stencil_taps)
     return Block(
+        length // 2,
         np.zeros((4, BLOCK), np.int32),
         np.zeros(BLOCK, np.int64),
         np.zeros((taps, 4, BLOCK), np.int32),
@@ -171,7 +174,7 @@ def sample(
         r, f = 4 * tap * BLOCK, 2 * tap * BLOCK
         for c in range(0, channels, LANES):
             at = (tap - taps[0]) * channels + c - voxels[0] * width
-            if free == 0:
+            if free == 0 or tap == block.centre_tap:
                 for p in range(voxels[0], voxels[1]):
                     store(
                         samples,
@@ -230,7 +233,7 @@ def scatter(
 
     for tap in range(taps[0], taps[1]):
         r, f, column = 4 * tap * BLOCK, 2 * tap * BLOCK, (tap - taps[0]) * channels
-        if free == 0:
+        if free == 0 or tap == block.centre_tap:
             for c in range(0, channels, LANES):
                 for p in range(count):
                     _add(
