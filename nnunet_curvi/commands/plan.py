@@ -64,7 +64,7 @@ def plan(
     from nnunet_curvi.training.options import Options
 
     preset = preset or (None if gpu_memory is None else "gpu")
-    chosen = read_preset(preset) if preset else {"description": "Network and patch are unchanged."}
+    chosen = read_preset(preset) if preset else {}
     plans = read_json(original)
     plans["plans_name"] = name
     if gpu_memory is not None and "gpu_memory_gb" not in chosen:
@@ -103,7 +103,7 @@ def plan(
         if target.exists() and read_json(target) != plans:
             out.print(f"The earlier plans are kept as {keep_earlier(target)[0].name}")
         write_json(target, plans)
-    print_table(chosen["description"], rows)
+    print_table(chosen.get("description", "Network and patch are unchanged."), rows)
     for warning in thinning_warnings(
         plans, folder / "gt_segmentations", Scheme.read(folder / "dataset.json")
     ):
