@@ -16,7 +16,6 @@ def demo(
     output: Annotated[Path, Option("-o", help="The folder for the picture and the work.")] = Path(
         "curvi-demo"
     ),
-    steps: Annotated[int, Option(min=2, help="Training steps.")] = 160,
 ) -> None:
     """Train, predict and reconnect on built-in data, through nnU-Net's own commands.
 
@@ -40,7 +39,7 @@ def demo(
     model = ("-tr", "SSLHTCTrainer", "-p", "curviPlans")
     schedule = (
         "num_epochs=2",
-        f"num_iterations_per_epoch={steps // 2}",
+        "num_iterations_per_epoch=80",
         "num_val_iterations_per_epoch=2",
     )
     work.run("nnUNetv2_plan_and_preprocess", "-d", 1, "-c", "2d", "-np", 1, "-npfp", 1)
