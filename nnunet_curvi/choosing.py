@@ -20,6 +20,7 @@ MOST_DICE_LOST = 0.3
 LEAST_NEW_RIGHT = 60.0
 MOST_CENTERLINE_LOST = 0.5
 SAME_REACH = 0.1
+WORTHWHILE_REACH = 1.0  # a smaller lead does not justify a candidate with more errors
 
 
 def candidates(
@@ -73,5 +74,5 @@ def choose(scores: dict[str, Metrics]) -> str:
     """The most reach, which deleting cannot raise; among equals, the fewest errors in pieces."""
     allowed = {name: s for name, s in scores.items() if objection(s, scores[NOTHING]) is None}
     most = max((s["reach"] for s in allowed.values()), default=0)
-    equals = [name for name, s in allowed.items() if s["reach"] >= most - SAME_REACH]
+    equals = [name for name, s in allowed.items() if s["reach"] >= most - WORTHWHILE_REACH]
     return min(equals, key=lambda name: scores[name]["b0_error"], default=NOTHING)
