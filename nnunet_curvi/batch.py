@@ -27,7 +27,9 @@ class Batch:
         for name in progress(list(names), title):
             try:
                 results[name] = work(name)
-            except (InputError, MemoryError) as error:
+            except (InputError, MemoryError, RuntimeError) as error:
+                if isinstance(error, RuntimeError) and "memory" not in str(error):
+                    raise  # torch reports a lack of memory as a RuntimeError; any other is ours
                 cause = (
                     error
                     if isinstance(error, InputError)
