@@ -17,8 +17,8 @@ from pnp_postprocess.grid import bounding_box
 from pnp_postprocess.network import ReconnectorNet
 
 FORMAT, VERSION = "nnunet-curvi reconnector", 1
-# A picture's tile stays near the cache's size. A volume's takes up to 1.3 GB with its margin.
-TILE_VOXELS = {2: 2**19, 3: 5 * 2**19}
+# A picture's tile stays near the cache's size. A volume's takes about 1 GB with its margin.
+TILE_VOXELS = {2: 2**19, 3: 2**21}
 FAINTEST = 0.02  # the network runs only within its reach of evidence above this
 
 
