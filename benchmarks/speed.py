@@ -98,7 +98,7 @@ def through_commands() -> Iterator[dict]:
             yield {
                 "curvi": job,
                 "seconds": time.perf_counter() - start,
-                "GB": int(kilobytes) / 1e6,
+                "GiB": int(kilobytes) / 2**20,
             }
 
 
