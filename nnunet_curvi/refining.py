@@ -25,7 +25,6 @@ from nnunet_curvi.postprocessing import Step, open_embedded, read_steps, reconne
 from nnunet_curvi.structures import Scheme, Structure
 from pnp_postprocess.editing import Change
 from pnp_postprocess.errors import InputError
-from pnp_postprocess.grid import distinct_values
 from pnp_postprocess.reconnector import Reconnector
 from pnp_postprocess.shape import label_pieces, piece_voxels
 
@@ -81,6 +80,12 @@ class Refiner:
     def refine(
         self, name: str, mask: Mask, scheme: Scheme, probabilities: np.ndarray | None, to: Path
     ) -> Record:
+        if unknown := scheme.unknown(mask.classes):
+            raise InputError(
+                f"{mask.image.path} holds the label {unknown[0]}, which its dataset.json lacks. "
+                "Move "
+                "one of them away."
+            )
         start = time.perf_counter()
         refined, changes, notes = mask.labels.copy(), [], []
         for structure, made in self._apply(refined, mask.image, scheme, probabilities):
@@ -124,11 +129,6 @@ class Refiner:
     def _apply(
         self, labels: np.ndarray, image: Image, scheme: Scheme, probabilities: np.ndarray | None
     ) -> Iterator[tuple[Structure, list[Change] | None]]:
-        if unknown := scheme.unknown(distinct_values(labels).tolist()):
-            raise InputError(
-                f"{image.path} holds the label {unknown[0]}, which its dataset.json lacks. Move "
-                "one of them away."
-            )
         every: list[Step] = [(reconnect_labels, {"labels": s.labels}) for s in scheme.structures]
         for function, stored in every if self.steps is None else self.steps:
             if function is not reconnect_labels:  # nnU-Net's own, which only removes
