@@ -11,10 +11,11 @@ from pnp_postprocess.shape import label_pieces
 
 SIGNS = {"auto": 0, "bright": 1, "dark": -1}
 RIM = 3  # voxels at the edge of a field of view, which are often already dark
-LINE_WEIGHT = 5.0
+LINE_WEIGHT = 7.0
 THRESHOLD = 1.8  # in deviations of the noise
 STRONG = 2.2  # thresholds
 PEAK_SHARE = 0.15  # of the nearby peak, which bounds the width of strong structures
+FEW = 6  # strong voxels, which noise alone can give a piece
 FAINTEST = 0.03  # of the strongest structures, for images with next to no noise
 
 
@@ -67,8 +68,8 @@ def measure_contrast(
     peaks = ndimage.maximum_filter(f, 5)
     edges = np.maximum(PEAK_SHARE * peaks, peaks / 2 - 5 * threshold)  # half-way, far above noise
     f /= 2 * np.maximum(edges, thresholds)
-    # A piece that is nowhere strong is only faint evidence.
+    # A piece that is hardly anywhere strong is only faint evidence.
     pieces, count = label_pieces(f > 0.5)
-    weak = np.bincount(pieces[f > STRONG / 2], minlength=count + 1) == 0
+    weak = np.bincount(pieces[f > STRONG / 2], minlength=count + 1) <= FEW
     f[weak[pieces] & (pieces > 0)] *= 0.6
     return Contrast(f.clip(0, 1.5) * inside, factors, spacing)

@@ -16,7 +16,7 @@ from pnp_postprocess.rules import NEVER, Rules
 from pnp_postprocess.scaling import enlarge
 from pnp_postprocess.solver import DataTerm, Solver
 
-SMOOTHING = 0.12  # λ, for an image scaled so that the noise is about a quarter
+SMOOTHING = 0.2  # λ, for an image scaled so that the noise is about a quarter
 TV_STEPS = 60
 SHARPNESS = 6.0  # how fast the evidence falls from 1 to 0 around the threshold
 # An image's noise makes more specks and false ridges than a network's prediction has.
@@ -26,7 +26,8 @@ NOISY_RULES = Rules(
     loop_belief=0.5,
     extension_belief=NEVER,
     width_belief=0.4,
-    speck_length=16.0,
+    speck_length=30.0,
+    doubted_length=50.0,
     evidence_share=0.25,
 )
 
