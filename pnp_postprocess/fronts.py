@@ -1,6 +1,5 @@
 """The cheapest paths out of a mask, and the places where two of them meet."""
 
-import heapq
 from typing import NamedTuple
 
 import numpy as np
@@ -55,37 +54,43 @@ def spread(
 ) -> Fronts:
     """Dijkstra's search from all seeds at once, at -log(belief) per unit of effort.
 
+    Paths wait in buckets of cost. No move is cheaper than a bucket is wide, so the order within
+    one does not matter, and the time is linear in the voxels reached.
+
     `entry` and `cheapest` come in as zeros. `entry` leaves as 1 + each voxel's place in the result.
     """
     voxel, parent, root = [seeds[0]][:0], [0][:0], [seeds[0]][:0]
     cost, length, weakest = [0.0][:0], [0.0][:0], [0.0][:0]
-    queue = [(0.0, 0, 0, 0)][:0]
-    waiting = 0
-    while waiting < len(seeds) or queue:
-        if waiting < len(seeds):
-            at, price, far, low, before = seeds[waiting], 0.0, 0.0, 1.0, -1
-            root.append(at)
-            waiting += 1
-        else:
-            price, at, before, move = heapq.heappop(queue)
-            if entry[at]:
+    width = TOLL * steps.efforts.min()
+    buckets = [[(0, 0, 0.0, 0.0, 0.0, 0)][:0] for _ in range(int(limits.cost.max() / width) + 2)]
+    for at in seeds:
+        buckets[0].append((at, at, 0.0, 0.0, 1.0, -1))
+    for number in range(len(buckets) - 1):
+        for at, origin, price, far, low, before in buckets[number]:
+            if price != cheapest[at]:  # a cheaper path came later
                 continue
-            far, low = length[before] + steps.lengths[move], min(weakest[before], belief[at])
-            root.append(root[before])
-        voxel.append(at)
-        parent.append(before)
-        cost.append(price)
-        length.append(far)
-        weakest.append(low)
-        entry[at], piece = len(voxel), pieces[root[-1]]
-        for move in range(len(steps.offsets)):
-            to = at + steps.offsets[move]
-            believed = passable[to] and belief[to] >= limits.belief[piece]
-            if believed and not entry[to] and far + steps.lengths[move] <= limits.length:
-                total = np.float32(price + steps.efforts[move] * _surprise(belief[to]))
-                if total <= limits.cost[piece] and (cheapest[to] == 0 or total < cheapest[to]):
+            voxel.append(at)
+            parent.append(before)
+            root.append(origin)
+            cost.append(price)
+            length.append(far)
+            weakest.append(low)
+            entry[at], piece = len(voxel), pieces[origin]
+            for move in range(len(steps.offsets)):
+                to, further = at + steps.offsets[move], far + steps.lengths[move]
+                if not passable[to] or further > limits.length or belief[to] < limits.belief[piece]:
+                    continue
+                # 1 - b is at most -log b, and spares most logarithms.
+                if 0 < cheapest[to] <= price + steps.efforts[move] * (TOLL + 1 - belief[to]):
+                    continue
+                total = np.float64(np.float32(price + steps.efforts[move] * _surprise(belief[to])))
+                better = cheapest[to] == 0 or (total < cheapest[to] and not entry[to])
+                if better and total <= limits.cost[piece]:
                     cheapest[to] = total
-                    heapq.heappush(queue, (np.float64(total), to, len(voxel) - 1, move))
+                    buckets[max(int(total / width), number + 1)].append(
+                        (to, origin, total, further, min(low, belief[to]), len(voxel) - 1)
+                    )
+        buckets[number] = buckets[number][:0]
     return Fronts(
         np.array(voxel),
         np.array(parent),
