@@ -133,10 +133,10 @@ class Editor:
         return bool(min(far) - near >= self.rules.approach * walked)
 
     def _drop_specks(self) -> None:
-        groups, pieces = self.groups, self.canvas.pieces
-        doubted = (groups.believed < groups.size / 2) & (groups.size < self.rules.doubted_length)
-        # A short piece at the edge of the image may be the corner of a long vessel.
-        short = (groups.size < self.rules.speck_length) & ~groups.leaves_image
+        groups, pieces, rules = self.groups, self.canvas.pieces, self.rules
+        doubted = (groups.believed < groups.size / 2) & (groups.size < rules.doubted_length)
+        short = (groups.largest_member < rules.speck_length) & (groups.size < rules.chain_length)
+        short &= ~groups.leaves_image  # where it may be the corner of a long vessel
         dropped = (short | doubted) & ~groups.attached
         dropped[groups.largest] = False
         dropped = dropped[groups.of]
@@ -157,6 +157,10 @@ class Editor:
         tips = np.flatnonzero(
             (fronts.weakest >= rules.extension_belief) & (fronts.length >= shortest)
         )
+        owners = group[canvas.pieces[fronts.root[tips]]]  # a short loose piece is too often false
+        tips = tips[
+            (self.groups.size[owners] >= rules.chain_length) | (owners == self.groups.largest)
+        ]
         tips = tips[canvas.evidence_at(fronts.voxel[tips]) >= rules.extension_evidence]
         tips = tips[canvas.haze(fronts.voxel[tips]) <= rules.tip_haze]
         for tip in tips[np.argsort(-fronts.length[tips], kind="stable")]:

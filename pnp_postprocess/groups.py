@@ -24,6 +24,7 @@ class Groups:
         if ndim == 3:  # where a thin thread has next to no volume
             extent = np.sqrt(12 * spreads(owners, indices, canvas.spacing))
             self.size = np.maximum(self.size, extent / radius)
+        self.largest_member = self.size.copy()
         mean_belief = np.bincount(owners, canvas.belief[canvas.inside]) / np.maximum(voxels, 1)
         self.believed = self.size * mean_belief
 
@@ -41,5 +42,6 @@ class Groups:
     def merge(self, small: int, large: int) -> None:
         self.of[self._members[small]] = large
         self._members[large] += self._members[small]
+        self.largest_member[large] = self.largest_member[[small, large]].max()
         for total in (self.size, self.believed, self.attached, self.leaves_image):
             total[large] += total[small]

@@ -35,6 +35,7 @@ class Rules:
     width_belief: float = 0.14
     speck_length: float = 8.0  # shorter loose pieces go
     doubted_length: float = 20.0  # and so do these, if their mean belief is under a half
+    chain_length: float = 40.0  # and these, if they are only specks that were joined
 
     def for_masks(self) -> "Rules":
         """Without probabilities, a true end near another vessel looks much like an open loop."""

@@ -72,6 +72,15 @@ def test_specks_go_but_never_a_large_piece_or_the_last_one(ndim):
     np.testing.assert_array_equal(refine(speck), speck)
 
 
+def test_specks_do_not_become_a_vessel_by_joining_each_other():
+    shape = (120, 200)
+    vessel = tube(shape, 10, 3, 195)
+    specks = np.any([tube(shape, 60, start, start + 9) for start in (80, 92, 104)], axis=0)
+    np.testing.assert_array_equal(refine(vessel | specks), vessel)
+    dashes = np.any([tube(shape, 60, start, start + 9) for start in range(20, 170, 12)], axis=0)
+    assert refine(vessel | dashes)[60, 20:170].all()
+
+
 @pytest.mark.parametrize("shape", [(200, 200), (64, 64, 64)])
 def test_unseen_pairs_get_better_connected_by_true_bridges(shape):
     pairs = [random_pair(np.random.default_rng([77, seed]), shape) for seed in range(6)]
