@@ -7,15 +7,14 @@ import numpy as np
 from nnunet_curvi.structures import Structure
 from pnp_postprocess.editing import Change
 from pnp_postprocess.grid import bounding_box, neighbour_offsets, widen
-from pnp_postprocess.inputs import spatial_axes
+from pnp_postprocess.inputs import spatial, spatial_spacing
 from pnp_postprocess.refinement import find_changes
 from pnp_postprocess.shape import is_tubular
 
 
 def looks_tubular(mask: np.ndarray, spacing: np.ndarray) -> bool:
-    axes = list(spatial_axes(mask.shape))
-    mask = mask.reshape(np.take(mask.shape, axes))
-    return is_tubular(mask[bounding_box(mask, 1)], spacing[axes])
+    mask, spacing = spatial(mask), spatial_spacing(spacing, mask.shape)
+    return is_tubular(mask[bounding_box(mask, 1)], spacing)
 
 
 def refine_structure(

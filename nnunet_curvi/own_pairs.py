@@ -12,12 +12,12 @@ from nnunet_curvi.files.masks import read_mask
 from nnunet_curvi.label_maps import looks_tubular
 from nnunet_curvi.structures import Scheme
 from pnp_postprocess.errors import InputError
-from pnp_postprocess.inputs import spatial_axes
+from pnp_postprocess.inputs import spatial, spatial_spacing
 from pnp_postprocess.synth import Pair, pairs_from_mask
 
 
 def dimensions_of(source: Path) -> int:
-    return len(spatial_axes(read_mask(next(iter(find_cases(source).values()))).labels.shape))
+    return spatial(read_mask(next(iter(find_cases(source).values()))).labels).ndim
 
 
 def pairs_from_labels(
@@ -27,21 +27,22 @@ def pairs_from_labels(
     files, described, made = list(find_cases(source).values()), Scheme.near(source), 0
     for done, file in enumerate(progress(files, "Making pairs"), 1):
         mask = read_mask(file)
-        axes = list(spatial_axes(mask.labels.shape))
-        if len(axes) != len(shape):
+        labels, spacing = (
+            spatial(mask.labels),
+            spatial_spacing(mask.image.spacing, mask.labels.shape),
+        )
+        if labels.ndim != len(shape):
             raise InputError(
-                f"{file} is {len(axes)}D, and {files[0]} is {len(shape)}D. Give a folder of one "
+                f"{file} is {labels.ndim}D, and {files[0]} is {len(shape)}D. Give a folder of one "
                 "kind."
             )
         structures = (
-            s.mask(mask.labels) for s in (described or Scheme.of_classes(mask.classes)).structures
+            s.mask(labels) for s in (described or Scheme.of_classes(mask.classes)).structures
         )
         makers = [
-            pairs_from_mask(
-                rng, s.reshape(np.take(s.shape, axes)), mask.image.spacing[axes], shape, **options
-            )
+            pairs_from_mask(rng, s, spacing, shape, **options)
             for s in structures
-            if s.any() and looks_tubular(s, mask.image.spacing)
+            if s.any() and looks_tubular(s, spacing)
         ]
         while makers and made < -(-count * done // len(files)):
             yield next(makers[rng.integers(len(makers))])

@@ -34,11 +34,18 @@ def spatial_axes(shape: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(axis for axis in range(len(shape)) if axis != flat)
 
 
-def checked_spacing(spacing: Spacing, ndim: int) -> np.ndarray:
+def spatial(array: np.ndarray) -> np.ndarray:
+    """A view with the `spatial_axes` alone."""
+    return array.reshape(np.take(array.shape, spatial_axes(array.shape)))
+
+
+def spatial_spacing(spacing: Spacing, shape: tuple[int, ...]) -> np.ndarray:
+    """The checked voxel edges along the `spatial_axes`."""
+    axes, ndim = list(spatial_axes(shape)), len(shape)
     edges = np.ones(ndim) if spacing is None else np.array(spacing, float)
     if edges.shape != (ndim,) or not (np.isfinite(edges) & (edges > 0)).all():
         raise InputError(
             f"The spacing must be {ndim} positive numbers, in the array's axis order, not "
             f"{spacing}."
         )
-    return edges
+    return edges[axes]

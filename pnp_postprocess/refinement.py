@@ -11,7 +11,13 @@ from pnp_postprocess.canvas import Canvas
 from pnp_postprocess.editing import Change, Editor
 from pnp_postprocess.errors import InputError
 from pnp_postprocess.frame import Frame
-from pnp_postprocess.inputs import Spacing, as_mask_and_probabilities, checked_spacing, spatial_axes
+from pnp_postprocess.inputs import (
+    Spacing,
+    as_mask_and_probabilities,
+    spatial,
+    spatial_axes,
+    spatial_spacing,
+)
 from pnp_postprocess.reconnector import Reconnector
 from pnp_postprocess.rules import RULES, Rules, Strength
 from pnp_postprocess.scaling import coarseness
@@ -60,7 +66,7 @@ def find_changes(
         closed: where nothing may be added. A piece that reaches into it is never removed.
         device: where the reconnector runs.
     """
-    axes, edges = spatial_axes(mask.shape), checked_spacing(spacing, mask.ndim)
+    axes, edges = spatial_axes(mask.shape), spatial_spacing(spacing, mask.shape)
     rules = strength if isinstance(strength, Rules) else RULES.get(strength)
     if rules is None:
         raise InputError(f"The strength must be one of {', '.join(RULES)}, not {strength!r}.")
@@ -77,12 +83,12 @@ def find_changes(
     if not mask.any() or mask.all():
         return []
 
-    shape, unit = [mask.shape[axis] for axis in axes], edges[list(axes)].min()
-    frame = Frame(mask.reshape(shape), edges[list(axes)] / unit, MARGIN)
-    structure = np.ascontiguousarray(frame.view(mask.reshape(shape)), bool)
+    unit = edges.min()
+    frame = Frame(spatial(mask), edges / unit, MARGIN)
+    structure = np.ascontiguousarray(frame.view(spatial(mask)), bool)
     evidence = structure
     if probabilities is not None:
-        evidence = np.array(frame.view(probabilities.reshape(shape)), np.float32, order="C")
+        evidence = np.array(frame.view(spatial(probabilities)), np.float32, order="C")
         np.fmin(np.fmax(evidence, structure * np.float32(0.5), out=evidence), 1, out=evidence)
     radius = max(typical_radius(structure, frame.spacing), 1.0)
     factors = coarseness(radius, frame.spacing)
@@ -94,7 +100,7 @@ def find_changes(
         rules=rules,
         device=device,
     )
-    closed = None if closed is None else frame.view(closed.reshape(shape))
+    closed = None if closed is None else frame.view(spatial(closed))
     canvas = Canvas(structure, evidence, belief, closed, spacing=frame.spacing, radius=radius)
     del belief  # the canvas has its own, and a volume's is large
     longest = rules.max_length * radius if max_length is None else max_length / unit

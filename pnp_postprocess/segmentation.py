@@ -9,7 +9,7 @@ from skimage.color import rgb2gray
 
 from pnp_postprocess.contrast import SIGNS, Contrast, measure_contrast
 from pnp_postprocess.errors import InputError
-from pnp_postprocess.inputs import Spacing, checked_spacing, spatial_axes
+from pnp_postprocess.inputs import Spacing, spatial, spatial_spacing
 from pnp_postprocess.reconnector import Reconnector
 from pnp_postprocess.refinement import refine
 from pnp_postprocess.rules import NEVER, Rules
@@ -57,18 +57,17 @@ def segment(
         tv_only: stop after total variation, without the reconnector.
     """
     grey = _grey(np.asarray(image), fov)
-    axes = list(spatial_axes(grey.shape))
+    edges = spatial_spacing(spacing, grey.shape)
     if structures not in SIGNS:
         raise InputError(f"structures must be one of {', '.join(SIGNS)}, not {structures!r}.")
     if fov is not None and fov.shape != grey.shape:
         raise InputError(
             f"The field of view has the shape {fov.shape}, and the image {grey.shape}."
         )
-    shape, edges = tuple(np.take(grey.shape, axes)), checked_spacing(spacing, grey.ndim)[axes]
-    visible = (np.isfinite(grey) if fov is None else np.isfinite(grey) & (fov != 0)).reshape(shape)
-    prior = None if tv_only else Reconnector.choose(reconnector, len(axes))
+    visible = spatial(np.isfinite(grey) if fov is None else np.isfinite(grey) & (fov != 0))
+    prior = None if tv_only else Reconnector.choose(reconnector, visible.ndim)
     contrast = measure_contrast(
-        grey.reshape(shape), visible, edges / edges.min(), SIGNS[structures], device
+        spatial(grey), visible, edges / edges.min(), SIGNS[structures], device
     )
     if contrast is None:
         return np.zeros(grey.shape, bool)
@@ -84,7 +83,7 @@ def segment(
             device=device,
         )
         u = mask.astype(np.float32)
-    return ((enlarge(u, contrast.factors, shape) > 0.5) & visible).reshape(grey.shape)
+    return ((enlarge(u, contrast.factors, visible.shape) > 0.5) & visible).reshape(grey.shape)
 
 
 def _grey(image: np.ndarray, fov: np.ndarray | None) -> np.ndarray:

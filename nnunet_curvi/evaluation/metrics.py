@@ -4,12 +4,12 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import spatial
+from scipy.spatial import cKDTree
 
 from nnunet_curvi.evaluation.topology import centerline, connected_length, near, topology
 from pnp_postprocess.errors import InputError
 from pnp_postprocess.grid import bounding_box
-from pnp_postprocess.inputs import Spacing, checked_spacing, spatial_axes
+from pnp_postprocess.inputs import Spacing, spatial, spatial_spacing
 from pnp_postprocess.shape import exposed_faces
 
 Metrics = dict[str, float]
@@ -43,8 +43,7 @@ def evaluate(
     >>> scores["b0_error"], round(scores["dice"]), round(scores["reach"])
     (1, 94, 44)
     """
-    axes = list(spatial_axes(reference.shape))
-    edges, shape = checked_spacing(spacing, reference.ndim)[axes], np.take(reference.shape, axes)
+    edges = spatial_spacing(spacing, reference.shape)
     for array in (predicted, before, valid):
         if array is not None and array.shape != reference.shape:
             raise InputError(
@@ -56,9 +55,9 @@ def evaluate(
         for array in (predicted, reference, before)
         if array is not None
     ]
-    masks = [(mask if valid is None else mask & (valid != 0)).reshape(shape) for mask in masks]
+    masks = [spatial(mask if valid is None else mask & (valid != 0)) for mask in masks]
     anything = masks[0] | masks[1] | masks[-1]
-    box = bounding_box(anything, 1) if anything.any() else (slice(2),) * len(axes)
+    box = bounding_box(anything, 1) if anything.any() else (slice(2),) * anything.ndim
     ours, theirs, *earlier = (np.ascontiguousarray(mask[box]) for mask in masks)
 
     scores = _overlap(ours, theirs, int(voxels))
@@ -70,7 +69,7 @@ def evaluate(
     scores["cldice"] = 2 * precision * recall / (precision + recall or 1)
     scores["reach"] = _percent(connected_length(ours, theirs, their_line), length, agree)
     if distances:
-        scores |= _distances(ours, theirs, edges, float(np.linalg.norm(shape * edges)))
+        scores |= _distances(ours, theirs, edges, float(np.linalg.norm(anything.shape * edges)))
     found, true = (
         topology(mask, min_piece=min_piece, min_hole=min_hole) for mask in (ours, theirs)
     )
@@ -113,7 +112,7 @@ def _distances(
         voxels, faces = exposed_faces(np.pad(mask, 1), spacing)
         surfaces.append(np.stack(voxels, axis=1)[faces > 0] * spacing)
     each_way = [
-        spatial.cKDTree(to, balanced_tree=False).query(start, workers=-1)[0]
+        cKDTree(to, balanced_tree=False).query(start, workers=-1)[0]
         for start, to in (surfaces, surfaces[::-1])
     ]
     return {
