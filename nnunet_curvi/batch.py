@@ -1,6 +1,7 @@
 """Work through many cases so that one bad file, or a killed run, costs no other case."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeVar
@@ -88,28 +89,46 @@ class Destination:
     def once(
         self, result: Path, inputs: Iterable[Path], settings: object, work: Callable[[], Record]
     ) -> Record:
-        """Do the work that writes `result`, unless the same was done before.
-
-        A file that we did not write, or that someone has edited since, is never replaced.
-        """
+        """Do the work that writes `result`, unless the same was done before."""
         files = [
             (file.name, file.stat().st_size, file.stat().st_mtime_ns)
             for file in inputs
             if file.exists()
         ]
         stamp = repr((version("nnunet-curvi"), settings, files))
-        note = self.folder / ".curvi" / f"{result.name}.json"
-        if result.exists():
-            earlier = read_json(note) if note.exists() else {}
-            if not earlier.get("unfinished") and earlier.get("digest") != digest(result):
-                raise InputError(
-                    f"{result} exists, and is not as curvi left it. Delete it, or give -o another "
-                    "place."
-                )
-            if earlier.get("stamp") == stamp:
-                out.print(f"{result.name}: already done")
-                return earlier["record"]
-        write_json(note, {"unfinished": True})
-        record = work()
-        write_json(note, {"stamp": stamp, "digest": digest(result), "record": record})
-        return record
+        if (earlier := _our_note(result)).get("stamp") == stamp:
+            out.print(f"{result.name}: already done")
+            return earlier["record"]
+        note: Record = {"stamp": stamp}
+        with guarded(result, note):
+            note["record"] = work()
+        return note["record"]
+
+
+def _note_file(image: Path) -> Path:
+    return image.parent / ".curvi" / f"{image.name}.json"
+
+
+def _our_note(image: Path) -> Record:
+    """What we noted when we wrote the image, if it exists."""
+    if not image.exists():
+        return {}
+    note = read_json(_note_file(image)) if _note_file(image).exists() else {}
+    if not note.get("unfinished") and note.get("digest") != digest(image):
+        raise InputError(
+            f"{image} exists, and is not as curvi left it. Delete it, or give -o another place."
+        )
+    return note
+
+
+@contextmanager
+def guarded(image: Path, note: Record | None = None) -> Iterator[Path]:
+    """Write an image within. One that we did not write, or that was edited since, is refused."""
+    _our_note(image)
+    write_json(_note_file(image), {"unfinished": True})
+    try:
+        yield image
+    except Exception:  # a failed case must not leave its place open to replacement
+        write_json(_note_file(image), {"digest": digest(image) if image.exists() else None})
+        raise
+    write_json(_note_file(image), (note or {}) | {"digest": digest(image)})

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from nnunet_curvi.batch import Destination, Record
+from nnunet_curvi.batch import Destination, Record, guarded
+from nnunet_curvi.change_record import CHANGE_CODES, COLUMNS, caption, change_row, write_change_map
 from nnunet_curvi.console import out
 from nnunet_curvi.devices import require_device
 from nnunet_curvi.evaluation.figures import case_figures
@@ -27,23 +28,6 @@ from pnp_postprocess.editing import Change
 from pnp_postprocess.errors import InputError
 from pnp_postprocess.reconnector import Reconnector
 from pnp_postprocess.shape import label_pieces, piece_voxels
-
-COLUMNS = (
-    "case",
-    "class",
-    "change",
-    "x",
-    "y",
-    "z",
-    "right_mm",
-    "anterior_mm",
-    "superior_mm",
-    "length",
-    "unit",
-    "voxels",
-    "lowest_probability",
-)
-CHANGE_CODES = {"bridge": 2, "extension": 3, "removal": 4}  # 1 is what stayed
 
 
 @dataclass
@@ -83,8 +67,7 @@ class Refiner:
         if unknown := scheme.unknown(mask.classes):
             raise InputError(
                 f"{mask.image.path} holds the label {unknown[0]}, which its dataset.json lacks. "
-                "Move "
-                "one of them away."
+                "Move one of them away."
             )
         start = time.perf_counter()
         refined, changes, notes = mask.labels.copy(), [], []
@@ -92,13 +75,12 @@ class Refiner:
             if made is None:
                 notes.append(f"; class {structure.name} is not tubular and stays as it is")
             changes += [(structure.name, change) for change in made or []]
-        mask.write(refined, to)
         if self.change_maps:
-            _write_change_map(
-                mask,
-                [change for _, change in changes],
-                to.parent / "change_maps" / (case_name(to) + mask.image.plain_ending),
-            )
+            with guarded(
+                to.parent / "change_maps" / (case_name(to) + mask.image.plain_ending)
+            ) as file:
+                write_change_map(mask, [change for _, change in changes], file)
+        mask.write(refined, to)
 
         counts: Counter[str] = Counter(change.kind for _, change in changes)
         before, after = (label_pieces(labels)[1] for labels in (mask.labels, refined))
@@ -112,13 +94,13 @@ class Refiner:
             f"({time.perf_counter() - start:.1f} s)"
         )
         rows = [
-            _row(name, class_name, change, mask.image, probabilities is not None)
+            change_row(name, class_name, change, mask.image, probabilities is not None)
             for class_name, change in changes
         ]
         record: Record = {"summary": summary, "changes": rows}
         if self.report:
             spots = [
-                (_caption(row), change.voxels)
+                (caption(row), change.voxels)
                 for row, (_, change) in zip(rows, changes, strict=True)
             ]
             record["figures"] = case_figures(
@@ -196,36 +178,3 @@ def _apply_foreign(
             ],
         )
     labels[...] = kept
-
-
-def _row(case: str, class_name: str, change: Change, image: Image, soft: bool) -> Record:
-    index = change.position[::-1].tolist()
-    row = {
-        "case": case,
-        "class": class_name,
-        "change": change.kind,
-        **dict(zip("xyz", index, strict=False)),
-    }
-    if image.affine is not None:
-        world = image.affine @ [*[*index, 0][:3], 1]
-        row |= dict(zip(COLUMNS[6:9], world.tolist(), strict=False))
-    if change.length is not None:
-        row |= {"length": change.length, "unit": image.unit}
-    return row | {
-        "voxels": len(change.voxels),
-        "lowest_probability": change.lowest_probability if soft else None,
-    }
-
-
-def _caption(row: Record) -> str:
-    size = f"{row['length']:.1f} {row['unit']}" if "length" in row else f"{row['voxels']} voxels"
-    lowest = "" if row["lowest_probability"] is None else f", p ≥ {row['lowest_probability']:.2f}"
-    position = tuple(row[axis] for axis in "xyz" if axis in row)
-    return f"{row['change']} of {row['class']} at {position}: {size}{lowest}"
-
-
-def _write_change_map(mask: Mask, changes: list[Change], to: Path) -> None:
-    codes = (mask.labels != 0).astype(np.uint8)
-    for change in changes:
-        codes[tuple(change.voxels.T)] = CHANGE_CODES[change.kind]
-    mask.image.write_plain(codes, to)

@@ -244,6 +244,16 @@ def test_files_that_we_did_not_write_or_that_were_edited_are_kept(curvi):
         np.testing.assert_array_equal(Image.open(f"{folder}/case.png"), ~CUT)
 
 
+def test_an_edited_change_map_is_kept_and_so_is_the_result_of_the_case_that_failed(curvi):
+    save("in/case.png")
+    run = ("refine", "-i", "in", "-o", "out", "--change-maps", "--max-length")
+    curvi(*run, 30)
+    for edited in ("out/change_maps/case.png", "out/case.png"):
+        save(edited, ~CUT)
+        assert f"{edited} exists" in curvi(*run, 31, status=1)
+        np.testing.assert_array_equal(Image.open(edited), ~CUT)
+
+
 def test_a_second_run_redoes_only_what_changed(curvi):
     for name in "abc":
         save(f"in/{name}.png")

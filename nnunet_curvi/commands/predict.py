@@ -3,7 +3,7 @@ from typing import Annotated
 
 from typer import Option
 
-from nnunet_curvi.batch import Batch, Destination, Record, share_of
+from nnunet_curvi.batch import Batch, Destination, Record, guarded, share_of
 from nnunet_curvi.commands import flags
 from nnunet_curvi.console import stage
 from nnunet_curvi.files.cases import find_channels, partners
@@ -91,7 +91,8 @@ def predict(
 
         def work() -> Record:
             mask, probabilities = model.predict(cases[name], coarse.get(name))
-            mask.write(mask.labels, destination.folder / "unrefined" / result.name)
+            with guarded(destination.folder / "unrefined" / result.name) as file:
+                mask.write(mask.labels, file)
             return refiner.refine(
                 name, mask, scheme, aligned(probabilities, mask, scheme, cases[name][0]), result
             )
