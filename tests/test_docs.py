@@ -36,9 +36,9 @@ def test_python_in_the_manual_runs():
         exec(block, {})
 
 
-def test_each_documented_command_parses():
+def test_the_example_in_each_commands_help_parses():
     examples = [re.search(r"Example: (.*)", command.help)[1] for command in COMMANDS.values()]
-    for line in examples + re.findall(r"^curvi .*", PAGES, re.MULTILINE):
+    for line in examples:
         _, name, *arguments = _repeat_fold_flag(shlex.split(line, comments=True))
         assert COMMANDS[name].make_context(name, arguments).params
 

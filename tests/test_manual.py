@@ -1,0 +1,84 @@
+"""Each page's shell commands, run in order on tiny data. Only schedule and device are changed."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from nnunet_tools import BRIEF, command, edit_plans, preprocess
+from PIL import Image
+from shapes import cut_tube
+
+from nnunet_curvi.files.conversion import write_nifti
+
+ROOT = Path(__file__).parents[1]
+PAGES = ("README.md", "docs/evaluation.md", "docs/postprocessing.md", "docs/segmentation.md")
+# CI installs and tests in this way, and another test runs the demo.
+INSTALLING = "pip install"
+
+
+def commands_of(page):
+    blocks = re.findall(r"```bash\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    lines = "".join(blocks).splitlines()
+    return [shlex.split(line, comments=True) for line in lines if not line.startswith(INSTALLING)]
+
+
+def run(curvi, program, *arguments):
+    def value(flag, otherwise):
+        return arguments[arguments.index(flag) + 1] if flag in arguments else otherwise
+
+    if program == "nnUNetv2_train":
+        plans = value("-p", "nnUNetPlans")
+        edit_plans(int(arguments[0]), plans, {arguments[1]: {"curvi": BRIEF}}, plans)
+        command(program, *arguments, "-device", "cpu")
+    elif program == "curvi":
+        shutil.rmtree(value("-o", "nowhere"), ignore_errors=True)  # each example stands alone
+        curvi(*arguments, *["--cases", 3] * (arguments[0] == "synth"))
+        assert Path(value("-o", ".")).exists()
+    else:
+        command(program, *arguments, "-np", 1, "-npfp", 1)
+
+
+@pytest.fixture
+def empty_workspace(workspace):
+    for folder in workspace.folder.iterdir():
+        shutil.rmtree(folder) if folder.is_dir() else folder.unlink()
+    for folder in ("raw", "preprocessed", "results"):
+        Path(folder).mkdir()
+
+
+def test_every_page_with_commands_is_run():
+    pages = {"README.md", *(f"docs/{file.name}" for file in ROOT.glob("docs/*.md"))}
+    assert set(filter(commands_of, pages)) == {*PAGES, "docs/training.md"}
+
+
+def test_pages_for_a_user_with_a_dataset_of_volumes(empty_workspace, curvi):
+    rng, whole = np.random.default_rng(0), cut_tube(3, gap=0)[6:-6, 6:-6]
+    for case in range(5):
+        write_nifti(np.float32(whole + rng.normal(0, 0.1, whole.shape)), Path(f"all/{case}.nii.gz"))
+        write_nifti(whole, Path(f"all_labels/{case}.nii.gz"))
+    curvi("import", "-i", "all", "-ref", "all_labels", "-d", 1)
+    preprocess(1, "3d_fullres")
+    cut = cut_tube(3)[6:-6, 6:-6]
+    files = {"images": np.float32(whole), "labels": whole, "fields_of_view": np.ones_like(whole)}
+    for folder, array in (files | dict.fromkeys(("predictions", "stock", "ours"), cut)).items():
+        write_nifti(array, Path(folder, "case.nii.gz"))
+    for page in PAGES:
+        for words in commands_of(page):
+            run(curvi, *words)
+
+
+def test_from_folders_to_a_report(empty_workspace, curvi):
+    rng, whole = np.random.default_rng(0), cut_tube(2, gap=0)
+    for split, numbers in (("training", (21, 22)), ("test", (1,))):
+        for folder in ("images", "1st_manual"):
+            Path(split, folder).mkdir(parents=True)
+        for number in numbers:
+            colours = rng.integers(50, size=(*whole.shape, 3)) + 100 * whole[..., None]
+            Image.fromarray(np.uint8(colours)).save(f"{split}/images/{number:02}_{split}.tif")
+            Image.fromarray(whole).save(f"{split}/1st_manual/{number:02}_manual1.gif")
+    for words in commands_of("docs/training.md"):
+        run(curvi, *words)
+    assert Path("scores/report.html").exists()
