@@ -128,9 +128,9 @@ def loss_share() -> Iterator[dict]:
                 HTCLoss()(logits, labels, connectivity).backward()
 
             stock = best_of(
-                lambda plain=plain, last=last, labels=labels: HTCLoss(centerline_weight=0)(
-                    plain(last), labels
-                ).backward()
+                lambda plain=plain, last=last, labels=labels: HTCLoss(
+                    centerline_weight=0, pieces_weight=0
+                )(plain(last), labels).backward()
             )
             added = best_of(with_htc) - stock
             yield {

@@ -22,7 +22,7 @@ class Workspace:
             Path(path).mkdir(parents=True, exist_ok=True)
         self.variables |= {"nnUNet_def_n_proc": str(workers), "nnUNet_n_proc_DA": str(workers)}
 
-    def run(self, program: str, *arguments: object) -> str:
+    def run(self, program: str, *arguments: object, **variables: str) -> str:
         """Run a command to its end, print its time, and return what it printed."""
         # The commands lie beside this Python even where its environment was never activated.
         places = [sysconfig.get_path("scripts"), str(Path(sys.argv[0]).parent), *os.get_exec_path()]
@@ -31,7 +31,7 @@ class Workspace:
             done = subprocess.run(
                 [shutil.which(program, path=os.pathsep.join(places)) or program, *words[1:]],
                 cwd=self.folder,
-                env=os.environ | self.variables,
+                env=os.environ | self.variables | variables,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 text=True,

@@ -41,7 +41,7 @@ def test_each_term_sends_a_gradient_that_lowers_it(ndim, form):
     truth, loss = vessel(ndim), HTCLoss(centerline_form=form)
     output = torch.randn(1, 2 + 3**ndim - 1, *truth.shape[2:], requires_grad=True)
     terms = loss.terms(output[:, :2], truth, output[:, 2:])
-    assert set(terms) == {"mask", "centerline", "connectivity"}
+    assert set(terms) == {"mask", "centerline", "connectivity", "pieces"}
     for name, value in terms.items():
         (gradient,) = torch.autograd.grad(value, output, retain_graph=True)
         better = output - 0.05 * gradient / gradient.abs().max()

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from nnunet_curvi.trainers import SSLHTCTrainer
 from nnunet_tools import load_predictor
 from nnunetv2.postprocessing.remove_connected_components import apply_postprocessing
 from shapes import cut_tube, pieces
@@ -19,6 +20,21 @@ def test_model_predicts_what_it_did():
     network = load_predictor(STORED / "model").network.eval()
     logits = network(torch.from_numpy(EXPECTED["image"])[None])[0].detach()
     np.testing.assert_allclose(logits, EXPECTED["logits"], atol=1e-3)
+
+
+def test_training_resumes_with_the_optimizer_and_loss_of_its_version(workspace):
+    file = STORED / "model/fold_0/checkpoint_final.pth"
+    arguments = torch.load(file, weights_only=False)["init_args"]
+    del arguments["plans"]["configurations"]["3d_fullres"]["curvi"]  # as in a user's own plans
+    arguments["plans"]["continue_training"] = True
+    data = workspace.folder / "preprocessed/Dataset001_Stored/nnUNetPlans_3d_fullres"
+    data.mkdir(parents=True)
+    (data / "case.b2nd").touch()
+    trainer = SSLHTCTrainer(**arguments)
+    trainer.load_checkpoint(str(file))
+    assert (type(trainer.optimizer), trainer.initial_lr) == (torch.optim.SGD, 0.01)
+    loss = trainer.loss.htc
+    assert (loss.centerline_weight, loss.connectivity_weight, loss.pieces_weight) == (0.2, 0.3, 0)
 
 
 def test_reconnector_believes_what_it_did():

@@ -22,6 +22,7 @@ from shapes import tube
 
 from nnunet_curvi import SSLConv2d, SSLConv3d
 from nnunet_curvi.files.conversion import write_nifti
+from nnunet_curvi.training.base import MUON_RATE
 from pnp_postprocess import InputError
 
 SHAPE = (8, 32, 32)
@@ -97,7 +98,7 @@ def ssl_layers(network):
 def test_every_kind_of_label_trains_and_predicts(dataset, deep_supervision):
     trainer = make_trainer(dataset, "3d_fullres", enable_deep_supervision=deep_supervision)
     train_and_predict(trainer)
-    assert set(trainer.loss.latest) == {"mask", "centerline"}  # the head is off in validation
+    assert set(trainer.loss.latest) == {"mask", "centerline", "pieces"}  # no head in validation
     assert {layer.kernel_size for layer in ssl_layers(trainer.network)} == {(1, 3, 3), (3, 3, 3)}
 
 
@@ -213,6 +214,36 @@ def test_spawned_workers_deliver_the_skeleton():
         multiprocessing.set_start_method(before, force=True)
     assert 0 < skeleton.sum() < (labels > 0).sum()
     assert (labels[skeleton] > 0).all()
+
+
+def test_a_seed_gives_every_trainer_the_same_patches_and_repeats_a_training(monkeypatch):
+    monkeypatch.setenv("nnUNet_n_proc_DA", "0")
+
+    def train(name, seed):
+        trainer = make_trainer(SPARSE, "3d_fullres", name, seed=seed)
+        trainer.on_train_start()
+        trainer.on_epoch_start()
+        batch = next(trainer.dataloader_train)
+        trainer.train_step(batch)
+        return batch["data"], next(trainer.network.parameters())
+
+    first, again, reseeded = (train("HTCTrainer", seed) for seed in (0, 0, 1))
+    torch.testing.assert_close(first, again)
+    assert torch.equal(first[0], train("SSLTrainer", 0)[0])
+    assert not any(map(torch.equal, first, reseeded))
+
+
+@pytest.mark.parametrize(("begun", "rate"), [("sgd", 0.01), ("muon", MUON_RATE)])
+def test_a_training_goes_on_as_it_began(begun, rate):
+    first = make_trainer(SPARSE, "3d_fullres", optimizer=begun, pieces_weight=0.4, mask_weight=3)
+    first.run_training()
+    other = {"sgd": "muon", "muon": "sgd"}[begun]
+    resumed = make_trainer(SPARSE, "3d_fullres", optimizer=other, mask_weight=2, num_epochs=2)
+    resumed.load_checkpoint(f"{first.output_folder}/checkpoint_final.pth")
+    torch.testing.assert_close(*(t.optimizer.state_dict()["state"] for t in (first, resumed)))
+    resumed.run_training()
+    assert resumed.logger.get_value("lrs", 1) == pytest.approx(rate * 0.5**0.9)
+    assert (resumed.loss.htc.pieces_weight, resumed.loss.htc.mask_weight) == (0.4, 2)
 
 
 def built(dataset, **options):

@@ -86,7 +86,7 @@ def stock_model(model):
 
 def test_training_logs_each_term_and_moves_the_offsets(model):
     stored = weights(model / "fold_0")
-    for term in ("mask_loss", "centerline_loss", "connectivity_loss"):
+    for term in ("mask_loss", "centerline_loss", "connectivity_loss", "pieces_loss"):
         assert term in log(model / "fold_0")
         assert np.isfinite(stored["logging"][term]).sum() == 1
     steps = [value for name, value in stored["network_weights"].items() if "step_weight" in name]
@@ -122,6 +122,14 @@ def test_curvi_predict_equals_predicting_and_then_refining(model, curvi):
             Image.open(f"at_once/unrefined/{file.name}"), Image.open(f"ours/{file.name}")
         )
         np.testing.assert_array_equal(Image.open(f"at_once/{file.name}"), Image.open(file))
+
+
+def test_curvi_predict_keeps_an_unrefined_file_that_it_did_not_write(model, curvi):
+    Path("taken/unrefined").mkdir(parents=True)
+    Path("taken/unrefined/21_training.png").write_text("mine")
+    source = ("-i", "images/21_training.tif", "-d", 1, *OURS, "-p", "nnUNetPlans")
+    assert "not as curvi left it" in curvi("predict", *source, "-o", "taken", status=1)
+    assert Path("taken/unrefined/21_training.png").read_text() == "mine"
 
 
 @pytest.mark.parametrize("trainer", ["SSLHTCTrainer", "HTCTrainer"])

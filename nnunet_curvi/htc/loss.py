@@ -1,4 +1,4 @@
-"""Mask, centerline and connectivity terms in one loss."""
+"""Mask, centerline, connectivity and pieces terms in one loss."""
 
 from typing import Literal, get_args
 
@@ -9,12 +9,14 @@ from torch.nn import functional
 
 from nnunet_curvi.htc.connectivity import Pairs, connectivity_sums
 from nnunet_curvi.htc.morphology import soft_skeleton
+from nnunet_curvi.htc.pieces import surplus_pieces
 from nnunet_curvi.htc.targets import Target
 
 CenterlineForm = Literal["cldice", "skeleton_dice"]
 # In a volume the centerline is a far smaller share of a vessel, so the same weight pulls much
 # harder on each of its voxels, and the network learns to mark too much.
-CENTERLINE_WEIGHTS = {2: 0.3, 3: 0.2}
+CENTERLINE_WEIGHTS = {2: 0.6, 3: 0.3}
+PIECE_LENGTH = 20  # a surplus piece per this many voxels of centerline makes that term a half
 SKELETON_DEPTH = 6  # erosions, so the largest radius in voxels whose centre the skeleton reaches
 
 
@@ -27,7 +29,8 @@ class HTCLoss(nn.Module):
     - centerline: 1 - the harmonic mean of Σ Ŝpy / Σ Ŝp and Σ Sp / Σ S ("cldice"), or
       1 - Dice(Ŝp, S) ("skeleton_dice", the paper's equation 7);
     - connectivity: binary cross-entropy of a head that says whether each of the 8 or 26
-      neighbours has the voxel's label. It is left out when the head's logits are not passed.
+      neighbours has the voxel's label. It is left out when the head's logits are not passed;
+    - pieces: n / (n + Σ S / 20 + 5), where n counts the predicted pieces beyond the true ones.
 
     Logits are `(batch, classes, ...)` with labels `(batch, 1, ...)`. With `regions`, or with a
     single channel, logits and target have one channel per region.
@@ -38,7 +41,7 @@ class HTCLoss(nn.Module):
     True
 
     Args:
-        centerline_weight: by default 0.3 for pictures and 0.2 for volumes.
+        centerline_weight: by default 0.6 for pictures and 0.3 for volumes.
         batch_dice: pool the mask term's sums over the batch, and do not average its cases. The
             other terms are always pooled, since a patch may hold next to no centerline.
         ddp: pool over the processes of the default group as well.
@@ -49,7 +52,8 @@ class HTCLoss(nn.Module):
         *,
         mask_weight: float = 1.0,
         centerline_weight: float | None = None,
-        connectivity_weight: float = 0.3,
+        connectivity_weight: float = 0.1,
+        pieces_weight: float = 0.1,
         centerline_form: CenterlineForm = "cldice",
         connectivity_pairs: Pairs = "foreground",
         regions: bool = False,
@@ -62,7 +66,7 @@ class HTCLoss(nn.Module):
             if value not in get_args(kind):
                 raise ValueError(f"expected one of {get_args(kind)}, not {value!r}")
         self.mask_weight, self.connectivity_weight = mask_weight, connectivity_weight
-        self.centerline_weight = centerline_weight
+        self.centerline_weight, self.pieces_weight = centerline_weight, pieces_weight
         self.centerline_form, self.connectivity_pairs = centerline_form, connectivity_pairs
         self.regions, self.ignore_label = regions, ignore_label
         self.batch_dice, self.ddp = batch_dice, ddp
@@ -78,6 +82,7 @@ class HTCLoss(nn.Module):
             "mask": self.mask_weight,
             "centerline": centerline,
             "connectivity": self.connectivity_weight,
+            "pieces": self.pieces_weight,
         }
         return torch.stack([weights[name] * value for name, value in terms.items()]).sum()
 
@@ -102,9 +107,12 @@ class HTCLoss(nn.Module):
         terms = {
             "mask": self._mask(logits, probabilities, truth) if mask_term is None else mask_term
         }
-        if self.centerline_weight != 0:
-            skeleton = truth.skeleton() if skeleton is None else skeleton
-            terms["centerline"] = self._centerline(probabilities, truth, skeleton.float())
+        if self.centerline_weight != 0 or self.pieces_weight:
+            skeleton = (truth.skeleton() if skeleton is None else skeleton).float()
+            if self.centerline_weight != 0:
+                terms["centerline"] = self._centerline(probabilities, truth, skeleton)
+            if self.pieces_weight:
+                terms["pieces"] = self._pieces(probabilities, truth, skeleton)
         if connectivity is not None:
             sums = connectivity_sums(connectivity, truth, self.connectivity_pairs)
             total, count = all_reduce(sums) if self.ddp else sums
@@ -155,3 +163,10 @@ class HTCLoss(nn.Module):
         )
         precision, recall = (inside + 1) / (predicted + 1), (covered + 1) / (true + 1)
         return 1 - (2 * precision * recall / (precision + recall)).mean()
+
+    def _pieces(self, probabilities: Tensor, truth: Target, true_line: Tensor) -> Tensor:
+        surplus, length = self._pooled(
+            surplus_pieces(probabilities, truth, true_line)[None], true_line.sum()[None]
+        )
+        # It levels off for an untrained network's noise, so it needs no warm-up.
+        return surplus / (surplus + length / PIECE_LENGTH + 5)

@@ -100,7 +100,10 @@ def _loss_bytes(shape: torch.Size, heads: int, regions: bool, options: Options |
     output = torch.zeros(1, shape[1], *block, dtype=torch.half, requires_grad=True)
     target = torch.zeros(1, heads if regions else 1, *block, dtype=torch.int16)
     target[:, :, : LOSS_SAMPLE_EDGE // 10] = 1
-    loss = HTCLoss(regions=regions, **(options.of_loss() if options else {"centerline_weight": 0}))
+    loss = HTCLoss(
+        regions=regions,
+        **(options.of_loss() if options else {"centerline_weight": 0, "pieces_weight": 0}),
+    )
     with PeakMemory() as memory:
         logits, connectivity = output.split([heads, shape[1] - heads], 1)
         head = connectivity if connectivity.numel() else None

@@ -36,8 +36,9 @@ class Options(BaseModel):
     save_every: PositiveInt | None = None
     initial_lr: PositiveFloat | None = None
     enable_deep_supervision: bool | None = None
-    optimizer: Literal["sgd", "adam"] | None = None
+    optimizer: Literal["muon", "sgd", "adam"] = "muon"
     mirroring: bool = True
+    seed: NonNegativeInt | None = None
 
     ssl_directions: Directions = "xyzw"
     ssl_length: Annotated[int, Field(ge=3)] = 9
@@ -48,7 +49,8 @@ class Options(BaseModel):
 
     mask_weight: NonNegativeFloat = 1.0
     centerline_weight: NonNegativeFloat | None = None
-    connectivity_weight: NonNegativeFloat = 0.3
+    connectivity_weight: NonNegativeFloat = 0.1
+    pieces_weight: NonNegativeFloat = 0.1
     centerline_form: CenterlineForm = "cldice"
     connectivity_pairs: Pairs = "foreground"
 
@@ -82,3 +84,13 @@ class Options(BaseModel):
             raise InputError(
                 f'{where} has "{first["loc"][0]}": {first["input"]!r}. {first["msg"]}.'
             ) from None
+
+
+def stored_options(checkpoint: Mapping[str, Any]) -> Options:
+    """The options with which a checkpoint was trained."""
+    arguments = checkpoint["init_args"]
+    stored = arguments["plans"]["configurations"][arguments["configuration"]].get("curvi", {})
+    if "pieces_weight" not in stored:  # version 0.1.0, which left these defaults unnamed
+        weight = 0.3 if arguments["configuration"] == "2d" else 0.2
+        stored = {"optimizer": "sgd", "centerline_weight": weight, "pieces_weight": 0} | stored
+    return Options(**stored)
