@@ -1,197 +1,158 @@
-"""Train on real data with the `cpu` preset, predict the test split, reconnect, and score.
+"""Train each trainer on the same steps, patches and seeds, and score it on the test split.
 
-    CURVI_DATA=... python benchmarks/train_and_reconnect.py drive --work FOLDER
+    CURVI_DATA=... python benchmarks/study.py FOLDER [--tasks drive] [--preset gpu --device cuda]
 
 Everything goes through the installed commands. A second call resumes where the first stopped.
 """
 
 import argparse
 import json
-from dataclasses import dataclass, field
+import math
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
-from scoring import data_folder, score_folder
+import numpy as np
+import torch
+from scoring import score_folder
+from study_data import TASKS, prepare
 from timing import hardware
 
 from nnunet_curvi.console import print_table
-from nnunet_curvi.files.cases import find_cases
-from nnunet_curvi.files.conversion import write_channels
-from nnunet_curvi.files.formats import read_image
+from nnunet_curvi.files.safely import read_json, write_json
 from nnunet_curvi.workspace import Workspace
 
-
-@dataclass(frozen=True)
-class Task:
-    number: int
-    folder: str
-    labels: str = "labels"
-    configuration: str = "2d"
-    fold: str = "all"
-    epochs: int = 10
-    predict_flags: tuple[str, ...] = ()
-    description: dict = field(default_factory=dict)  # replaces entries of dataset.json
-    validation: tuple[str, ...] = ()
-    left_out: tuple[str, ...] = ()
-
-
-TASKS = {
-    "drive": Task(1, "drive"),
-    "arcade": Task(2, "arcade", fold="0"),
-    # The four training cases of nnU-Net's fold 0. Its other validation case takes an hour.
-    "vesselnn": Task(
-        3,
-        "vesselnn",
-        configuration="3d_fullres",
-        fold="0",
-        epochs=5,
-        predict_flags=("--disable_tta",),
-        validation=("santos2015_mixedSizelowContrastVessels",),
-        left_out=("poon2015_plaqueVessels",),
-    ),
-    "artery_vein": Task(4, "drive", "artery_vein", fold="0"),
-    "artery_vein_regions": Task(
-        5,
-        "drive",
-        "artery_vein",
-        fold="0",
-        description={
-            "labels": {"background": 0, "artery": [1, 3], "vein": [2, 3]},
-            "regions_class_order": [1, 2],
-        },
-    ),
+STEPS_PER_EPOCH = 250
+COMPARED = ("stock", "SSLHTC")  # with every seed; all others take the first
+EQUAL_TIME = "stock-same-time"
+VARIANTS: dict[str, tuple[str, dict]] = {
+    "stock": ("StockTrainer", {}),
+    "SSLHTC": ("SSLHTCTrainer", {}),
+    EQUAL_TIME: ("StockTrainer", {}),
+    "stock-muon": ("StockTrainer", {"optimizer": "muon"}),
+    "HTC": ("HTCTrainer", {}),
+    "SSL": ("SSLTrainer", {}),
+    "SSLHTC-frozen": ("SSLHTCTrainer", {"ssl_learn_offsets": False}),
 }
+SHOWN = ("dice", "cldice", "b0", "b0_raw", "b1", "reach")
 
 
-def prepare(work: Workspace, task: Task) -> None:
-    source, raw = data_folder() / task.folder, work.folder / f"raw/Dataset{task.number:03}_Vessels"
-    if not raw.exists():
+def minutes(runs: list[dict]) -> float:
+    """The training time at the pace of the quickest epoch, since other work only slows one."""
+    return min(run["minutes"] for run in runs)
+
+
+@dataclass
+class Study:
+    work: Workspace
+    preset: str
+    epochs: int | None
+    device: str
+    seeds: list[int]
+
+    def folder(self, name: str, variant: str, seed: int) -> Path:
+        return self.work.folder / f"{name}-{self.preset}{self.epochs or ''}-{variant}-{seed}"
+
+    def results(self, name: str, variant: str) -> list[dict]:
+        seeds = self.seeds if variant in COMPARED else self.seeds[:1]
+        return [self._result(name, variant, seed) for seed in seeds]
+
+    def _result(self, name: str, variant: str, seed: int) -> dict:
+        """The scores and training time of one run, which is made if it is missing."""
+        stored = self.folder(name, variant, seed) / "result.json"
+        if not stored.exists():
+            write_json(stored, self._run(name, variant, seed))
+        return read_json(stored)
+
+    def _schedule(self, name: str, variant: str, seed: int) -> dict:
+        epochs = self.epochs or (TASKS[name].epochs if self.preset == "cpu" else 1000)
+        if variant == EQUAL_TIME:
+            stock, ours = (minutes(self.results(name, other)) for other in COMPARED)
+            epochs = math.ceil(epochs * ours / stock)
+        return {"num_epochs": epochs, "num_val_iterations_per_epoch": 1, "seed": seed}
+
+    def _plan(self, name: str, plans: str, options: dict) -> None:
+        task = TASKS[name]
+        settings = [f"--set={key}={json.dumps(value)}" for key, value in options.items()]
+        self.work.run(
+            "curvi", "plan", "-d", task.number, "--preset", self.preset,
+            "-overwrite_plans_name", plans, *settings,
+        )  # fmt: skip
+        if self.preset == "cpu" and task.patch_and_batch:
+            file = self.work.folder / "preprocessed" / task.raw(self.work).name / f"{plans}.json"
+            content = read_json(file)
+            configuration = content["configurations"][task.configuration]
+            configuration["patch_size"], configuration["batch_size"] = task.patch_and_batch
+            write_json(file, content)
+
+    def _run(self, name: str, variant: str, seed: int) -> dict:
+        task, work, out = TASKS[name], self.work, self.folder(name, variant, seed)
+        trainer, options = VARIANTS[variant]
+        prepare(work, task)
+        self._plan(name, out.name, self._schedule(name, variant, seed) | options)
+        model = ("-tr", trainer, "-p", out.name, "-device", self.device)
+        # Only without workers do the patches follow from the seed. A GPU cannot wait for that.
+        serial = {"nnUNet_n_proc_DA": "0"} if self.device == "cpu" else {}
+        work.run("nnUNetv2_train", task.number, task.configuration, 0, *model, "--c", **serial)
+        predicted, refined = out / "predicted", out / "refined"
         work.run(
-            "curvi",
-            "import",
-            "-i",
-            source / "train/images",
-            "-ref",
-            source / "train" / task.labels,
-            "-d",
-            task.number,
-        )
-    description = json.loads((raw / "dataset.json").read_text()) | task.description
-    (raw / "dataset.json").write_text(json.dumps(description))
-    if task.validation:
-        training = sorted(find_cases(raw / "labelsTr").keys() - {*task.validation, *task.left_out})
-        (raw / "splits_final.json").write_text(
-            json.dumps([{"train": training, "val": task.validation}])
-        )
-    if not (raw / "imagesTs").exists():
-        work.run(
-            "nnUNetv2_plan_and_preprocess",
-            "-d",
-            task.number,
-            "-c",
-            task.configuration,
-            "-np",
-            2,
-            "-npfp",
-            2,
-        )
-        for name, file in find_cases(source / "test/images").items():
-            write_channels(
-                read_image(file),
-                len(description["channel_names"]),
-                raw / "imagesTs" / name,
-                description["file_ending"],
-            )
+            "nnUNetv2_predict", "-i", task.raw(work) / "imagesTs", "-o", predicted,
+            "-d", task.number, "-c", task.configuration, "-f", 0, *model, *task.predict_flags,
+            "--save_probabilities", "--continue_prediction", "-npp", 0, "-nps", 0,
+        )  # fmt: skip
+        work.run("curvi", "refine", "-i", predicted, "-o", refined)
+
+        (checkpoint,) = work.folder.glob(f"results/*/*__{out.name}__*/fold_0/checkpoint_final.pth")
+        log = torch.load(checkpoint, "cpu", weights_only=False)["logging"]
+        seconds = np.subtract(log["epoch_end_timestamps"], log["epoch_start_timestamps"])
+        return {
+            "steps": len(seconds) * STEPS_PER_EPOCH,
+            "minutes": len(seconds) * seconds.min() / 60,
+            **{f.name: score_folder(f, task.truth, before=predicted) for f in (predicted, refined)},
+        }
+
+
+def mean_and_spread(values: list[float]) -> str:
+    return f"{np.mean(values):.2f}" + f" ± {np.ptp(values) / 2:.2f}" * (len(values) > 1)
+
+
+def rows(results: dict[str, list[dict]], stage: str) -> Iterator[dict]:
+    for variant, runs in results.items():
+        for seeds in zip(*(run[stage] for run in runs), strict=True):
+            yield {
+                "trainer": variant,
+                "class": seeds[0]["class"],
+                "steps": runs[0]["steps"],
+                "minutes": minutes(runs),
+                **{key: mean_and_spread([scores[key] for scores in seeds]) for key in SHOWN},
+            }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("task", choices=TASKS)
-    parser.add_argument("--work", type=Path, required=True)
-    parser.add_argument("--trainer", default="SSLHTCTrainer")
-    parser.add_argument("--set", action="append", default=[], help="an option, as for curvi plan")
-    parser.add_argument("--name", default="curviPlans", help="of the plans; one per set of options")
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS)[:3])
+    parser.add_argument(
+        "--variants",
+        nargs="+",
+        choices=VARIANTS,
+        help="default: all on DRIVE, else the first three",
+    )
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1])
+    parser.add_argument("--preset", choices=("cpu", "gpu"), default="cpu")
+    parser.add_argument("--epochs", type=int, help="default: 5 to 10, or 1000 with the gpu preset")
     parser.add_argument("--device", default="cpu")
     args = parser.parse_args()
-    task, work = TASKS[args.task], Workspace(args.work, workers=2)
+    os.environ["nnUNet_extTrainer"] = str(Path(__file__).resolve().with_name("lookup"))  # noqa: SIM112
+    work = Workspace(args.folder, workers=min(os.cpu_count() or 1, 12))
+    study = Study(work, args.preset, args.epochs, args.device, args.seeds)
     print(hardware(args.device))
-    prepare(work, task)
-
-    settings = [f"--set={setting}" for setting in (f"num_epochs={task.epochs}", *args.set)]
-    model = (
-        "-d",
-        task.number,
-        "-c",
-        task.configuration,
-        "-tr",
-        args.trainer,
-        "-p",
-        args.name,
-        "-f",
-        task.fold,
-    )
-    out = work.folder / f"{args.task}-{args.trainer}-{args.name}"
-    results = {name: out / name for name in ("predicted", "postprocessed", "refined")}
-    work.run(
-        "curvi",
-        "plan",
-        "-d",
-        task.number,
-        "--preset",
-        "cpu",
-        "-overwrite_plans_name",
-        args.name,
-        *settings,
-    )
-    if not results["predicted"].exists():
-        work.run(
-            "nnUNetv2_train",
-            task.number,
-            task.configuration,
-            task.fold,
-            *model[4:8],
-            "-device",
-            args.device,
-            "--npz",
-            "--c",
-        )
-    work.run(
-        "nnUNetv2_predict",
-        "-i",
-        f"raw/Dataset{task.number:03}_Vessels/imagesTs",
-        "-o",
-        results["predicted"],
-        *model,
-        *task.predict_flags,
-        "-device",
-        args.device,
-        "--save_probabilities",
-        "--continue_prediction",
-        "-npp",
-        0,
-        "-nps",
-        0,
-    )
-    print(work.run("curvi", "determine", *model, "-o", out))
-    work.run(
-        "nnUNetv2_apply_postprocessing",
-        "-i",
-        results["predicted"],
-        "-o",
-        results["postprocessed"],
-        "-pp_pkl_file",
-        out / "postprocessing.pkl",
-        "-np",
-        2,
-    )
-    work.run("curvi", "refine", "-i", results["predicted"], "-o", results["refined"])
-
-    truth = data_folder() / task.folder / "test" / task.labels
-    rows = [
-        {"result": name, **row}
-        for name, folder in results.items()
-        for row in score_folder(folder, truth, before=results["predicted"])
-    ]
-    print_table(f"{args.trainer} on {args.task}", rows)
+    for name in args.tasks:
+        variants = args.variants or list(VARIANTS)[: None if name == "drive" else 3]
+        results = {variant: study.results(name, variant) for variant in variants}
+        for stage in ("predicted", "refined"):
+            print_table(f"{name}, {stage}", list(rows(results, stage)))
 
 
 if __name__ == "__main__":
