@@ -31,9 +31,15 @@ def solve_belief(
     )
     del small  # the solver has its own, and a volume's is large
     solver.run(SMOOTHING_STEPS)
-    belief = enlarge(
-        solver.run(rules.passes, partial(reconnector, device=device)), factors, evidence.shape
-    )
+    prior = partial(reconnector, device=device)
+    if rules.passes:
+        solver.run(rules.passes - 1, prior)
+        belief = solver.run(1)
+        del solver  # the last pass needs no dual step, and the network needs the memory
+        belief = prior(belief)
+    else:
+        belief = solver.u
+    belief = enlarge(belief, factors, evidence.shape)
     if rules.evidence_share:
         belief *= 1 - rules.evidence_share
         belief += np.float32(rules.evidence_share) * evidence
