@@ -81,6 +81,8 @@ def through_commands() -> Iterator[dict]:
         "refine -i large/airways.nii.gz",
         "refine -i large/lung_vessels.nii.gz",
         "segment -i drive/test/images/01.tif --fov drive/test/fov/01.gif",
+        "segment -i fives/images",
+        "determine -i drive/test/stock_nnunet -ref drive/test/labels",
         "evaluate -i large/airways.nii.gz -ref large/airways.nii.gz",
         "evaluate -i large/lung_vessels.nii.gz -ref large/lung_vessels.nii.gz",
     ]
@@ -103,7 +105,7 @@ def through_commands() -> Iterator[dict]:
 
 
 def loss_share() -> Iterator[dict]:
-    """What the skeleton, the head and the two terms add to a step of the SSL network."""
+    """What the skeleton, the head and the terms add to a step, at worst: on random logits."""
     for features, shape in (
         ((32, 64, 128, 256, 512), (2, 1, 256, 256)),
         ((32, 64, 128, 256), (1, 1, 48, 48, 48)),
