@@ -11,7 +11,8 @@ from pnp_postprocess.shape import label_pieces
 
 SIGNS = {"auto": 0, "bright": 1, "dark": -1}
 RIM = 3  # voxels at the edge of a field of view, which are often already dark
-LINE_WEIGHT = 7.0
+# By dimension: a volume has more voxels across a vessel to average, and needs less help.
+LINE_WEIGHT, BLUR = {2: 7.0, 3: 2.5}, {2: 0.9, 3: 0.6}
 THRESHOLD = 1.8  # in deviations of the noise
 STRONG = 2.2  # thresholds
 PEAK_SHARE = 0.15  # of the nearby peak, which bounds the width of strong structures
@@ -47,8 +48,8 @@ def measure_contrast(
     usual = ndimage.uniform_filter(
         np.minimum(lines, np.quantile(sample(lines, inside), 0.7)), np.ceil(35 / spacing)
     )
-    smooth = ndimage.gaussian_filter(residual, 0.9 / spacing)
-    f = smooth + LINE_WEIGHT * (lines - 1.5 * usual)
+    smooth = ndimage.gaussian_filter(residual, BLUR[grey.ndim] / spacing)
+    f = smooth + LINE_WEIGHT[grey.ndim] * (lines - 1.5 * usual)
     f -= 0.5 * np.maximum(unevenness - np.quantile(sample(unevenness, inside), 0.8), 0)
 
     # Structures lie on the high side, so the low side shows the noise alone.

@@ -13,7 +13,7 @@ from pnp_postprocess.scaling import enlarge, factors_for, shrink
 ALONG, ACROSS = 5.0, 0.75  # the line filter's standard deviations, in voxels
 SAMPLED_VOXELS = 50_000
 SURVEYED_VOXELS = 400_000
-BACKGROUND_RADIUS = 14
+BACKGROUND_RADIUS = {2: 14, 3: 28}
 
 
 def sample(values: np.ndarray, where: np.ndarray) -> np.ndarray:
@@ -78,7 +78,7 @@ def remove_background(image: np.ndarray, spacing: np.ndarray) -> tuple[np.ndarra
     The median is taken on a coarse grid, where it costs little. At a step in the background,
     such as an organ's edge, the residual is false in proportion to the second result.
     """
-    radius, cells = BACKGROUND_RADIUS, 3.5 if image.ndim == 2 else 2
+    radius, cells = BACKGROUND_RADIUS[image.ndim], 3.5 if image.ndim == 2 else 2
     factors = factors_for(radius / cells, spacing)
     window = 2 * np.rint(radius / (spacing * factors)).astype(int) + 1
     background = ndimage.median_filter(shrink(image, factors), window)
