@@ -21,6 +21,7 @@ from nnunet_curvi.label_maps import refine_structure
 from nnunet_curvi.structures import Scheme
 from pnp_postprocess import Reconnector, refine, segment
 from pnp_postprocess.rules import RULES
+from pnp_postprocess.shape import label_pieces
 
 PREDICTIONS = {
     "drive/test/stock_nnunet": "drive/test/labels",
@@ -77,7 +78,7 @@ def refinement(_: argparse.Namespace) -> Iterator[dict]:
 
 def correct_labels(_: argparse.Namespace) -> Iterator[dict]:
     for name in CORRECT:
-        dice, bridges, lost = [], [], 0
+        dice, bridges, pieces, lost = [], [], [], 0
         for file in find_cases(data_folder() / name).values():
             mask = read_mask(file)
             labels = mask.labels.copy()
@@ -87,6 +88,7 @@ def correct_labels(_: argparse.Namespace) -> Iterator[dict]:
                 for change in refine_structure(labels, structure, spacing=mask.image.spacing) or []
             ]
             bridges.append(sum(change.kind == "bridge" for change in changes))
+            pieces.append(label_pieces(mask.labels)[1])
             same = np.count_nonzero((labels == mask.labels) & (labels > 0))
             dice.append(200 * same / (np.count_nonzero(labels) + np.count_nonzero(mask.labels)))
             lost += sum(label not in labels for label in mask.classes)
@@ -94,6 +96,7 @@ def correct_labels(_: argparse.Namespace) -> Iterator[dict]:
             "input": name,
             "mean dice": np.mean(dice),
             "lowest": min(dice),
+            "pieces per case": np.mean(pieces),
             "bridges per case": np.mean(bridges),
             "classes lost": lost,
         }

@@ -4,6 +4,7 @@ CURVI_DATA=... python benchmarks/speed.py [python] [commands] [loss] [growth]
 """
 
 import argparse
+import itertools
 import subprocess
 import sys
 import tempfile
@@ -143,21 +144,21 @@ def loss_share() -> Iterator[dict]:
 
 
 def growth() -> Iterator[dict]:
-    """`refine` on ten copies of an input, over one copy. Memory is NumPy's; tiles bound torch's."""
-    for shape in ((600, 600), (96, 96, 96)):
-        one = random_pair(np.random.default_rng(3), shape).broken
+    """`refine` on ten times an input, over the input. Memory is NumPy's; tiles bound torch's."""
+    for shape, copies in itertools.product(((600, 600), (96, 96, 96)), (1, 4)):
+        small = np.concatenate([random_pair(np.random.default_rng(3), shape).broken] * copies)
         costs = []
-        for array in (one, np.concatenate([one] * 10)):
-            seconds = best_of(lambda array=array: refine(array), 1)
+        refine(small)  # loads the kernels, which would count as memory
+        for array in (small, np.concatenate([small] * 10)):
             tracemalloc.start()
             refine(array)
-            costs.append((seconds, tracemalloc.get_traced_memory()[1]))
+            peak = tracemalloc.get_traced_memory()[1]
             tracemalloc.stop()
-        yield {
-            "input": str(shape),
-            "time": costs[1][0] / costs[0][0],
-            "memory": costs[1][1] / costs[0][1],
-        }
+            start = time.perf_counter()
+            refine(array)
+            costs.append((time.perf_counter() - start, peak))
+        slower, larger = np.divide(costs[1], costs[0])
+        yield {"input": str(small.shape), "time": slower, "memory": larger}
 
 
 PARTS = {
