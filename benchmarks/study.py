@@ -35,7 +35,10 @@ VARIANTS: dict[str, tuple[str, dict]] = {
     "SSL": ("SSLTrainer", {}),
     "SSLHTC-frozen": ("SSLHTCTrainer", {"ssl_learn_offsets": False}),
 }
-SHOWN = ("dice", "cldice", "b0", "b0_raw", "b1", "reach")
+SHOWN = {
+    "predicted": ("dice", "cldice", "b0", "b0_raw", "b1", "reach"),
+    "refined": ("dice", "cldice", "b0", "b0_raw", "reach", "new_right", "lost"),
+}
 
 
 def minutes(runs: list[dict]) -> float:
@@ -125,7 +128,7 @@ def rows(results: dict[str, list[dict]], stage: str) -> Iterator[dict]:
                 "class": seeds[0]["class"],
                 "steps": runs[0]["steps"],
                 "minutes": minutes(runs),
-                **{key: mean_and_spread([scores[key] for scores in seeds]) for key in SHOWN},
+                **{key: mean_and_spread([scores[key] for scores in seeds]) for key in SHOWN[stage]},
             }
 
 
@@ -144,14 +147,14 @@ def main() -> None:
     parser.add_argument("--epochs", type=int, help="default: 5 to 10, or 1000 with the gpu preset")
     parser.add_argument("--device", default="cpu")
     args = parser.parse_args()
-    os.environ["nnUNet_extTrainer"] = str(Path(__file__).resolve().with_name("lookup"))  # noqa: SIM112
+    os.environ["nnUNet_extTrainer"] = str(Path(__file__).resolve().with_name("lookup"))
     work = Workspace(args.folder, workers=min(os.cpu_count() or 1, 12))
     study = Study(work, args.preset, args.epochs, args.device, args.seeds)
     print(hardware(args.device))
     for name in args.tasks:
         variants = args.variants or list(VARIANTS)[: None if name == "drive" else 3]
         results = {variant: study.results(name, variant) for variant in variants}
-        for stage in ("predicted", "refined"):
+        for stage in SHOWN:
             print_table(f"{name}, {stage}", list(rows(results, stage)))
 
 
