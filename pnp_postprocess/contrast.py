@@ -58,15 +58,15 @@ def measure_contrast(
     threshold = max(
         THRESHOLD * (background - low), FAINTEST * (strongest - background), 1e-6 * np.ptp(grey)
     )
+    peaks = ndimage.maximum_filter(f, 5)
     # Where the background's grain is coarser than usual, so is the noise.
-    calm = ndimage.maximum_filter(f, 5) < STRONG * threshold
+    calm = peaks < STRONG * threshold
     grain, share = (
         ndimage.uniform_filter(values, np.ceil(35 / spacing), np.float32)
         for values in (np.abs(residual - smooth) * calm, calm.astype(np.float32))
     )
     grain /= share + 0.05
     thresholds = threshold * np.clip(grain / max(np.median(sample(grain, inside)), 1e-30), 1, 2)
-    peaks = ndimage.maximum_filter(f, 5)
     edges = np.maximum(PEAK_SHARE * peaks, peaks / 2 - 5 * threshold)  # half-way, far above noise
     f /= 2 * np.maximum(edges, thresholds)
     # A piece that is hardly anywhere strong is only faint evidence.
