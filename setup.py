@@ -1,8 +1,8 @@
-"""Installs `nnunet_curvi.pth`, for which `pyproject.toml` has no setting."""
+"""What `pyproject.toml` has no setting for: the `.pth` file, and packages that move on install."""
 
 from pathlib import Path
 
-from setuptools import setup
+from setuptools import find_packages, setup
 from setuptools.command.build_py import build_py
 
 
@@ -18,4 +18,11 @@ class BuildWithStartupFile(build_py):
         self.copy_file("nnunet_curvi.pth", str(Path(root, "nnunet_curvi.pth")))
 
 
-setup(cmdclass={"build_py": BuildWithStartupFile})
+setup(
+    cmdclass={"build_py": BuildWithStartupFile},
+    packages=[
+        *find_packages(include=["nnunet_curvi*", "pnp_postprocess*"]),
+        "nnunet_curvi.plans",
+        "nnunet_curvi.trainers",
+    ],
+)

@@ -13,15 +13,15 @@ import numpy as np
 from scoring import data_folder, score, summarize
 
 from nnunet_curvi.console import print_table
-from nnunet_curvi.files.cases import find_cases, partners
-from nnunet_curvi.files.formats import read_image
-from nnunet_curvi.files.masks import read_mask
-from nnunet_curvi.files.probabilities import read_probabilities
+from nnunet_curvi.io.cases import find_cases, partners
+from nnunet_curvi.io.formats import read_image
+from nnunet_curvi.io.masks import read_mask
+from nnunet_curvi.io.probabilities import read_probabilities
+from nnunet_curvi.io.schema import Scheme
 from nnunet_curvi.label_maps import refine_structure
-from nnunet_curvi.structures import Scheme
 from pnp_postprocess import Reconnector, refine, segment
+from pnp_postprocess.morphology.shape import label_pieces
 from pnp_postprocess.rules import RULES
-from pnp_postprocess.shape import label_pieces
 
 PREDICTIONS = {
     "drive/test/stock_nnunet": "drive/test/labels",

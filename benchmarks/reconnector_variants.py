@@ -6,7 +6,7 @@ python benchmarks/reconnector_variants.py FOLDER
 import sys
 from pathlib import Path
 
-from nnunet_curvi.workspace import Workspace
+from nnunet_curvi.nnunet.workspace import Workspace
 
 # Dataset number, flags of `curvi synth`, and options of the trainer.
 VARIANTS = {

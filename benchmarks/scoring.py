@@ -7,8 +7,8 @@ import numpy as np
 
 from nnunet_curvi.evaluation.cases import Reference
 from nnunet_curvi.evaluation.metrics import Metrics, evaluate, mean_metrics
-from nnunet_curvi.files.cases import find_cases, partners
-from nnunet_curvi.structures import Scheme
+from nnunet_curvi.io.cases import find_cases, partners
+from nnunet_curvi.io.schema import Scheme
 
 SHOWN = ("dice", "cldice", "mcc", "b0", "b0_raw", "eps_b0", "b1", "reach", "new_right", "lost")
 

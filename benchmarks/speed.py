@@ -15,16 +15,16 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from nnunet_curvi.trainers.networks import HeadWithConnectivity
 from scoring import data_folder
 from ssl_network import stock_network
 from timing import best_of, hardware
 
 from nnunet_curvi import HTCLoss, evaluate, use_ssl_convs
 from nnunet_curvi.console import print_table
-from nnunet_curvi.files.formats import read_image
-from nnunet_curvi.files.masks import read_mask
-from nnunet_curvi.files.probabilities import read_probabilities
-from nnunet_curvi.training.networks import HeadWithConnectivity
+from nnunet_curvi.io.formats import read_image
+from nnunet_curvi.io.masks import read_mask
+from nnunet_curvi.io.probabilities import read_probabilities
 from pnp_postprocess import Reconnector, refine, segment
 from pnp_postprocess.synth import pairs_from_mask, random_pair
 

@@ -20,8 +20,8 @@ from study_data import TASKS, prepare
 from timing import hardware
 
 from nnunet_curvi.console import print_table
-from nnunet_curvi.files.safely import read_json, write_json
-from nnunet_curvi.workspace import Workspace
+from nnunet_curvi.io.safely import read_json, write_json
+from nnunet_curvi.nnunet.workspace import Workspace
 
 STEPS_PER_EPOCH = 250
 COMPARED = ("stock", "SSLHTC")  # with every seed; all others take the first

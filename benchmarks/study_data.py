@@ -7,11 +7,11 @@ from pathlib import Path
 import SimpleITK as sitk
 from scoring import data_folder
 
-from nnunet_curvi.files.cases import find_cases
-from nnunet_curvi.files.conversion import write_channels
-from nnunet_curvi.files.formats import read_image
-from nnunet_curvi.files.safely import read_json, replacing
-from nnunet_curvi.workspace import Workspace
+from nnunet_curvi.io.cases import find_cases
+from nnunet_curvi.io.conversion import write_channels
+from nnunet_curvi.io.formats import read_image
+from nnunet_curvi.io.safely import read_json, replacing
+from nnunet_curvi.nnunet.workspace import Workspace
 
 # nnU-Net ends by predicting its validation cases. Nothing is chosen by them, so a scrap will do.
 SCRAP = "scrap"

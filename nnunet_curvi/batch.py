@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from nnunet_curvi.console import err, out, progress
-from nnunet_curvi.files.cases import ending_of
-from nnunet_curvi.files.safely import digest, read_json, write_json
-from pnp_postprocess.errors import InputError
+from nnunet_curvi.io.cases import ending_of
+from nnunet_curvi.io.safely import digest, read_json, write_json
+from pnp_postprocess.core.errors import InputError
 
 Result = TypeVar("Result")
 Record = dict[str, Any]

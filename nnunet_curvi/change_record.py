@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from nnunet_curvi.batch import Record
-from nnunet_curvi.files.formats import Image
-from nnunet_curvi.files.masks import Mask
+from nnunet_curvi.io.formats import Image
+from nnunet_curvi.io.masks import Mask
 from pnp_postprocess.editing import Change
 
 COLUMNS = (

@@ -10,9 +10,9 @@ from nnunetv2.postprocessing.remove_connected_components import (
 
 from nnunet_curvi.evaluation.cases import Reference
 from nnunet_curvi.evaluation.metrics import Metrics
+from nnunet_curvi.io.schema import Structure
 from nnunet_curvi.postprocessing import Step, reconnect_labels
-from nnunet_curvi.structures import Structure
-from pnp_postprocess.grid import as_volume
+from pnp_postprocess.core.grid import as_volume
 from pnp_postprocess.rules import RULES
 
 NOTHING = "nothing"

@@ -15,7 +15,7 @@ from nnunet_curvi.commands.refine import refine
 from nnunet_curvi.commands.segment import segment
 from nnunet_curvi.commands.synth import synth
 from nnunet_curvi.console import err
-from pnp_postprocess.errors import InputError
+from pnp_postprocess.core.errors import InputError
 
 app = typer.Typer(
     help="Connected vessels and airways for nnU-Net. Start with: curvi demo",

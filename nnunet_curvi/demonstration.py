@@ -8,13 +8,13 @@ import skimage.data
 from matplotlib.figure import Figure
 from scipy import ndimage
 
-from nnunet_curvi.datasets import write_dataset
 from nnunet_curvi.evaluation.figures import PIECES, piece_codes
 from nnunet_curvi.evaluation.metrics import evaluate, mean_metrics
-from nnunet_curvi.files.cases import find_cases
-from nnunet_curvi.files.conversion import write_nifti
-from nnunet_curvi.files.formats import read_image, write_picture
-from nnunet_curvi.files.masks import read_mask
+from nnunet_curvi.io.cases import find_cases
+from nnunet_curvi.io.conversion import write_nifti
+from nnunet_curvi.io.formats import read_image, write_picture
+from nnunet_curvi.io.masks import read_mask
+from nnunet_curvi.nnunet.datasets import write_dataset
 from pnp_postprocess.synth import random_image
 
 SHAPE = (192, 192)

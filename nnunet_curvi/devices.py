@@ -1,6 +1,6 @@
 import torch
 
-from pnp_postprocess.errors import InputError
+from pnp_postprocess.core.errors import InputError
 
 
 def require_device(name: str) -> None:

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nnunet_curvi.files.conversion import fitting_ending, write_channels, write_on_grid
-from nnunet_curvi.files.formats import Image, read_image, require_same_grid
-from nnunet_curvi.files.masks import labels_on_grid
-from pnp_postprocess.errors import InputError
-from pnp_postprocess.grid import distinct_values
+from nnunet_curvi.io.conversion import fitting_ending, write_channels, write_on_grid
+from nnunet_curvi.io.formats import Image, read_image, require_same_grid
+from nnunet_curvi.io.masks import labels_on_grid
+from pnp_postprocess.core.errors import InputError
+from pnp_postprocess.core.grid import distinct_values
 
 
 class Survey(NamedTuple):

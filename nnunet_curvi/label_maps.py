@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from nnunet_curvi.structures import Structure
+from nnunet_curvi.io.schema import Structure
+from pnp_postprocess.core.grid import bounding_box, neighbour_offsets, widen
+from pnp_postprocess.core.inputs import spatial, spatial_spacing
 from pnp_postprocess.editing import Change
-from pnp_postprocess.grid import bounding_box, neighbour_offsets, widen
-from pnp_postprocess.inputs import spatial, spatial_spacing
+from pnp_postprocess.morphology.shape import is_tubular
 from pnp_postprocess.refinement import find_changes
-from pnp_postprocess.shape import is_tubular
 
 
 def looks_tubular(mask: np.ndarray, spacing: np.ndarray) -> bool:

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from nnunet_curvi.console import progress
-from nnunet_curvi.files.cases import find_cases
-from nnunet_curvi.files.masks import read_mask
+from nnunet_curvi.io.cases import find_cases
+from nnunet_curvi.io.masks import read_mask
+from nnunet_curvi.io.schema import Scheme
 from nnunet_curvi.label_maps import looks_tubular
-from nnunet_curvi.structures import Scheme
-from pnp_postprocess.errors import InputError
-from pnp_postprocess.inputs import spatial, spatial_spacing
+from pnp_postprocess.core.errors import InputError
+from pnp_postprocess.core.inputs import spatial, spatial_spacing
 from pnp_postprocess.synth import Pair, pairs_from_mask
 
 

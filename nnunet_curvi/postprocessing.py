@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from nnunet_curvi.files.safely import reading, replacing
+from nnunet_curvi.io.safely import reading, replacing
+from nnunet_curvi.io.schema import Structure
 from nnunet_curvi.label_maps import refine_structure
-from nnunet_curvi.structures import Structure
 from pnp_postprocess.reconnector import Reconnector
 
 Step = tuple[Callable[..., np.ndarray], dict[str, Any]]

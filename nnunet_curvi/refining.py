@@ -16,18 +16,18 @@ from nnunet_curvi.console import out
 from nnunet_curvi.devices import require_device
 from nnunet_curvi.evaluation.figures import case_figures
 from nnunet_curvi.evaluation.report import write_report
-from nnunet_curvi.files.cases import case_name
-from nnunet_curvi.files.formats import Image
-from nnunet_curvi.files.masks import Mask
-from nnunet_curvi.files.safely import digest
-from nnunet_curvi.files.tables import write_csv
+from nnunet_curvi.io.cases import case_name
+from nnunet_curvi.io.formats import Image
+from nnunet_curvi.io.masks import Mask
+from nnunet_curvi.io.safely import digest
+from nnunet_curvi.io.schema import Scheme, Structure
+from nnunet_curvi.io.tables import write_csv
 from nnunet_curvi.label_maps import refine_structure
 from nnunet_curvi.postprocessing import Step, open_embedded, read_steps, reconnect_labels
-from nnunet_curvi.structures import Scheme, Structure
+from pnp_postprocess.core.errors import InputError
 from pnp_postprocess.editing import Change
-from pnp_postprocess.errors import InputError
+from pnp_postprocess.morphology.shape import label_pieces, piece_voxels
 from pnp_postprocess.reconnector import Reconnector
-from pnp_postprocess.shape import label_pieces, piece_voxels
 
 
 @dataclass

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from pnp_postprocess.errors import InputError
+from pnp_postprocess.core.errors import InputError
 from pnp_postprocess.lazy import lazy_names
 
 if TYPE_CHECKING:

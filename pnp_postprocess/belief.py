@@ -4,9 +4,9 @@ from functools import partial
 
 import numpy as np
 
+from pnp_postprocess.core.scaling import enlarge, shrink
 from pnp_postprocess.reconnector import Reconnector
 from pnp_postprocess.rules import Rules
-from pnp_postprocess.scaling import enlarge, shrink
 from pnp_postprocess.solver import DataTerm, Solver
 
 SMOOTHING_STEPS = 5

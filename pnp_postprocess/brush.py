@@ -4,7 +4,7 @@ import heapq
 
 import numpy as np
 
-from pnp_postprocess.compiled import kernel
+from pnp_postprocess.core.compiled import kernel
 
 MOST_VISITS = 5000  # bounds each walk, whatever the thickness of the mask
 

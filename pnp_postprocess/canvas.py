@@ -3,8 +3,8 @@
 import numpy as np
 
 from pnp_postprocess import brush
-from pnp_postprocess.grid import as_triple, as_volume, flat_offsets, neighbour_offsets
-from pnp_postprocess.shape import label_pieces
+from pnp_postprocess.core.grid import as_triple, as_volume, flat_offsets, neighbour_offsets
+from pnp_postprocess.morphology.shape import label_pieces
 
 HAZE_BELIEF = 0.3
 

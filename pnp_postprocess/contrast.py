@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
+from pnp_postprocess.core.scaling import factors_for, shrink
+from pnp_postprocess.morphology.shape import label_pieces
 from pnp_postprocess.ridges import line_responses, polarity_and_scale, remove_background, sample
-from pnp_postprocess.scaling import factors_for, shrink
-from pnp_postprocess.shape import label_pieces
 
 SIGNS = {"auto": 0, "bright": 1, "dark": -1}
 RIM = 3  # voxels at the edge of a field of view, which are often already dark

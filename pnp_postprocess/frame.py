@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pnp_postprocess.grid import bounding_box
+from pnp_postprocess.core.grid import bounding_box
 
 
 class Frame:

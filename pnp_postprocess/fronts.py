@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pnp_postprocess.compiled import kernel
+from pnp_postprocess.core.compiled import kernel
 
 TOLL = 0.05  # per voxel, so that the shorter of two certain paths wins
 

@@ -5,8 +5,8 @@ import itertools
 import numpy as np
 
 from pnp_postprocess.canvas import Canvas
-from pnp_postprocess.scaling import FAMILIAR_RADIUS
-from pnp_postprocess.shape import cross_section, spreads
+from pnp_postprocess.core.scaling import FAMILIAR_RADIUS
+from pnp_postprocess.morphology.shape import cross_section, spreads
 
 
 class Groups:

@@ -12,8 +12,8 @@ import numpy as np
 import safetensors.torch
 import torch
 
-from pnp_postprocess.errors import InputError
-from pnp_postprocess.grid import bounding_box
+from pnp_postprocess.core.errors import InputError
+from pnp_postprocess.core.grid import bounding_box
 from pnp_postprocess.network import ReconnectorNet
 
 FORMAT, VERSION = "nnunet-curvi reconnector", 1

@@ -8,20 +8,20 @@ import numpy as np
 
 from pnp_postprocess.belief import solve_belief
 from pnp_postprocess.canvas import Canvas
-from pnp_postprocess.editing import Change, Editor
-from pnp_postprocess.errors import InputError
-from pnp_postprocess.frame import Frame
-from pnp_postprocess.inputs import (
+from pnp_postprocess.core.errors import InputError
+from pnp_postprocess.core.inputs import (
     Spacing,
     as_mask_and_probabilities,
     spatial,
     spatial_axes,
     spatial_spacing,
 )
+from pnp_postprocess.core.scaling import coarseness
+from pnp_postprocess.editing import Change, Editor
+from pnp_postprocess.frame import Frame
+from pnp_postprocess.morphology.shape import typical_radius
 from pnp_postprocess.reconnector import Reconnector
 from pnp_postprocess.rules import RULES, Rules, Strength
-from pnp_postprocess.scaling import coarseness
-from pnp_postprocess.shape import typical_radius
 
 MARGIN = 16  # voxels around the mask in which a bridge may run
 

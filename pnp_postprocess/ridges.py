@@ -8,7 +8,7 @@ import torch
 from scipy import ndimage
 from torch.nn import functional
 
-from pnp_postprocess.scaling import enlarge, factors_for, shrink
+from pnp_postprocess.core.scaling import enlarge, factors_for, shrink
 
 ALONG, ACROSS = 5.0, 0.75  # the line filter's standard deviations, in voxels
 SAMPLED_VOXELS = 50_000

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numba import prange
 
-from pnp_postprocess.compiled import kernel, match_torch_threads
-from pnp_postprocess.grid import as_triple, as_volume
+from pnp_postprocess.core.compiled import kernel, match_torch_threads
+from pnp_postprocess.core.grid import as_triple, as_volume
 
 Prior = Callable[[np.ndarray], np.ndarray]
 ZERO, ONE = np.float32(0), np.float32(1)

@@ -28,7 +28,7 @@ def seeded_torch():
 @pytest.fixture(scope="module")
 def workspace(tmp_path_factory):
     """Fresh nnU-Net folders, for this process and its children."""
-    from nnunet_curvi.workspace import Workspace
+    from nnunet_curvi.nnunet.workspace import Workspace
 
     work = Workspace(tmp_path_factory.mktemp("nnunet"), workers=1)
     with pytest.MonkeyPatch.context() as patch:

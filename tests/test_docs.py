@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 import typer
+from nnunet_curvi.trainers.options import Options
 from PIL import Image
 
 from nnunet_curvi.cli import _repeat_fold_flag, app
-from nnunet_curvi.training.options import Options
 
 ROOT = Path(__file__).parents[1]
 PAGES = "\n".join(page.read_text() for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")))

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from shapes import cut_tube, pieces, tube
 
+from nnunet_curvi.io.schema import Structure
 from nnunet_curvi.label_maps import refine_structure
-from nnunet_curvi.structures import Structure
-from pnp_postprocess.grid import widen
+from pnp_postprocess.core.grid import widen
 
 both_dimensions = pytest.mark.parametrize("ndim", [2, 3])
 

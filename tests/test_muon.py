@@ -2,10 +2,10 @@ import copy
 
 import pytest
 import torch
+from nnunet_curvi.trainers.muon import CONVOLUTION_DECAY, MOMENTUM, Muon
 from torch import nn
 
 from nnunet_curvi import SSLConv2d
-from nnunet_curvi.training.muon import CONVOLUTION_DECAY, MOMENTUM, Muon
 
 
 def take_steps(network, optimizer, count):

@@ -15,8 +15,8 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 from shapes import broken_tree, cut_tube, pieces, tube
 
-from nnunet_curvi.files.conversion import write_nifti
-from nnunet_curvi.files.masks import read_mask
+from nnunet_curvi.io.conversion import write_nifti
+from nnunet_curvi.io.masks import read_mask
 from pnp_postprocess import refine
 
 CUT = cut_tube(2)

@@ -3,7 +3,7 @@ import pytest
 from scipy import ndimage
 from shapes import tube
 
-from pnp_postprocess.shape import label_pieces, typical_radius
+from pnp_postprocess.morphology.shape import label_pieces, typical_radius
 
 
 @pytest.mark.parametrize("ndim", [2, 3])

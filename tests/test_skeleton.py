@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from nnunet_curvi.evaluation.topology import topology
-from pnp_postprocess.skeleton import skeletonize
+from pnp_postprocess.morphology.skeleton import skeletonize
 
 
 @given(

@@ -6,8 +6,8 @@ from scipy import ndimage
 from shapes import pieces
 
 from nnunet_curvi.evaluation.topology import topology
-from pnp_postprocess.shape import centerline_radii
-from pnp_postprocess.skeleton import skeletonize
+from pnp_postprocess.morphology.shape import centerline_radii
+from pnp_postprocess.morphology.skeleton import skeletonize
 from pnp_postprocess.synth import pairs_from_mask, random_pair
 from pnp_postprocess.synth.damage import gap_centres
 from pnp_postprocess.synth.tubes import Tubes

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from nnunet_curvi.trainers.base import MUON_RATE
 from nnunet_tools import (
     BRIEF,
     command,
@@ -21,8 +22,7 @@ from nnunet_tools import (
 from shapes import tube
 
 from nnunet_curvi import SSLConv2d, SSLConv3d
-from nnunet_curvi.files.conversion import write_nifti
-from nnunet_curvi.training.base import MUON_RATE
+from nnunet_curvi.io.conversion import write_nifti
 from pnp_postprocess import InputError
 
 SHAPE = (8, 32, 32)

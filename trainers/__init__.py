@@ -1,9 +1,9 @@
 """The trainers that `nnUNetv2_train -tr NAME` finds. Their options are in the plans."""
 
-from nnunet_curvi.training.base import CurviTrainer
-from nnunet_curvi.training.htc import HTCTraining
-from nnunet_curvi.training.networks import network_builder, with_connectivity_head, with_ssl_convs
-from nnunet_curvi.training.reconnector import ReconnectorTraining
+from nnunet_curvi.trainers.base import CurviTrainer
+from nnunet_curvi.trainers.htc import HTCTraining
+from nnunet_curvi.trainers.networks import network_builder, with_connectivity_head, with_ssl_convs
+from nnunet_curvi.trainers.reconnector import ReconnectorTraining
 
 __all__ = ["HTCTrainer", "ReconnectorTrainer", "SSLHTCTrainer", "SSLTrainer"]
 

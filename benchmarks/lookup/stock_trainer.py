@@ -1,4 +1,4 @@
-from nnunet_curvi.training.base import CurviTrainer
+from nnunet_curvi.trainers.base import CurviTrainer
 
 
 class StockTrainer(CurviTrainer):

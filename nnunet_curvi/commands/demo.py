@@ -5,9 +5,9 @@ from typing import Annotated
 from typer import Option
 
 from nnunet_curvi.console import out, print_table, stage
-from nnunet_curvi.versions import require_supported_nnunet
-from nnunet_curvi.workspace import Workspace
-from pnp_postprocess.errors import InputError
+from nnunet_curvi.nnunet.versions import require_supported_nnunet
+from nnunet_curvi.nnunet.workspace import Workspace
+from pnp_postprocess.core.errors import InputError
 
 MARK = ".curvi-demo"
 

@@ -7,11 +7,11 @@ from typer import Option
 from nnunet_curvi.batch import Batch
 from nnunet_curvi.commands import flags
 from nnunet_curvi.console import out, print_table, stage
-from nnunet_curvi.files.cases import find_cases, partners
-from nnunet_curvi.files.safely import keep_earlier, write_json
-from nnunet_curvi.folders import chosen_folds, dataset_folder, model_folder
-from nnunet_curvi.versions import require_supported_nnunet
-from pnp_postprocess.errors import InputError
+from nnunet_curvi.io.cases import find_cases, partners
+from nnunet_curvi.io.safely import keep_earlier, write_json
+from nnunet_curvi.nnunet.folders import chosen_folds, dataset_folder, model_folder
+from nnunet_curvi.nnunet.versions import require_supported_nnunet
+from pnp_postprocess.core.errors import InputError
 
 SHOWN = ("dice", "cldice", "reach", "b0_error", "new_right", "lost")
 
@@ -77,10 +77,10 @@ def determine(
     from nnunet_curvi import choosing
     from nnunet_curvi.evaluation.cases import Reference
     from nnunet_curvi.evaluation.metrics import Metrics, mean_metrics
-    from nnunet_curvi.files.masks import labels_on_grid, read_mask
+    from nnunet_curvi.io.masks import labels_on_grid, read_mask
+    from nnunet_curvi.io.schema import Scheme
     from nnunet_curvi.postprocessing import Step, write_steps
-    from nnunet_curvi.structures import Scheme
-    from pnp_postprocess.grid import as_triple
+    from pnp_postprocess.core.grid import as_triple
     from pnp_postprocess.reconnector import Reconnector
 
     def survey(name: str) -> tuple[np.ndarray, list[int]]:

@@ -7,10 +7,10 @@ from typer import Option
 from nnunet_curvi.batch import Batch
 from nnunet_curvi.commands import flags
 from nnunet_curvi.console import out, print_table, stage
-from nnunet_curvi.files.cases import find_cases, partners
-from nnunet_curvi.files.safely import write_json
-from nnunet_curvi.files.tables import write_csv
-from pnp_postprocess.errors import InputError
+from nnunet_curvi.io.cases import find_cases, partners
+from nnunet_curvi.io.safely import write_json
+from nnunet_curvi.io.tables import write_csv
+from pnp_postprocess.core.errors import InputError
 
 HEADLINE = ("dice", "cldice", "reach", "b0_error", "b1_error", "hd95", "new_right", "lost")
 NOTE = (
@@ -55,8 +55,8 @@ def evaluate(
     from nnunet_curvi.evaluation.figures import case_figures
     from nnunet_curvi.evaluation.report import write_report
     from nnunet_curvi.evaluation.summary import Score, comparisons, means
-    from nnunet_curvi.structures import Scheme
-    from pnp_postprocess.grid import distinct_values
+    from nnunet_curvi.io.schema import Scheme
+    from pnp_postprocess.core.grid import distinct_values
 
     described = (
         Scheme.read(dataset_json)

@@ -5,10 +5,10 @@ from typer import Option
 
 from nnunet_curvi.commands.flags import Configuration, Dataset, Plans
 from nnunet_curvi.console import out
-from nnunet_curvi.files.safely import reading, replacing
-from nnunet_curvi.folders import chosen_folds, model_folder
-from nnunet_curvi.versions import require_supported_nnunet
-from pnp_postprocess.errors import InputError
+from nnunet_curvi.io.safely import reading, replacing
+from nnunet_curvi.nnunet.folders import chosen_folds, model_folder
+from nnunet_curvi.nnunet.versions import require_supported_nnunet
+from pnp_postprocess.core.errors import InputError
 
 
 def export_reconnector(
@@ -34,7 +34,7 @@ def export_reconnector(
 
     import torch
 
-    from nnunet_curvi.training.reconnector import TwoClassReconnector
+    from nnunet_curvi.trainers.reconnector import TwoClassReconnector
     from pnp_postprocess.reconnector import to_bytes
 
     with reading(source, "a checkpoint of ReconnectorTrainer"):

@@ -6,9 +6,9 @@ from typer import Option
 from nnunet_curvi.batch import Batch
 from nnunet_curvi.commands import flags
 from nnunet_curvi.console import out, stage
-from nnunet_curvi.files.cases import find_cases, find_channels, partners
-from nnunet_curvi.files.safely import replacing, write_json
-from nnunet_curvi.folders import new_dataset_folder
+from nnunet_curvi.io.cases import find_cases, find_channels, partners
+from nnunet_curvi.io.safely import replacing, write_json
+from nnunet_curvi.nnunet.folders import new_dataset_folder
 
 
 def import_dataset(

@@ -6,10 +6,10 @@ from typer import Option
 
 from nnunet_curvi.commands import flags
 from nnunet_curvi.console import err, out, print_table, stage
-from nnunet_curvi.files.safely import keep_earlier, read_json, reading, write_json
-from nnunet_curvi.folders import dataset_folder
-from nnunet_curvi.versions import require_supported_nnunet
-from pnp_postprocess.errors import InputError
+from nnunet_curvi.io.safely import keep_earlier, read_json, reading, write_json
+from nnunet_curvi.nnunet.folders import dataset_folder
+from nnunet_curvi.nnunet.versions import require_supported_nnunet
+from pnp_postprocess.core.errors import InputError
 
 
 def _option(text: str) -> tuple[str, Any]:
@@ -58,10 +58,10 @@ def plan(
             "row."
         )
 
+    from nnunet_curvi.io.schema import Scheme
     from nnunet_curvi.planning.presets import apply_preset, read_preset
     from nnunet_curvi.planning.thinning import thinning_warnings
-    from nnunet_curvi.structures import Scheme
-    from nnunet_curvi.training.options import Options
+    from nnunet_curvi.trainers.options import Options
 
     preset = preset or (None if gpu_memory is None else "gpu")
     chosen = read_preset(preset) if preset else {}

@@ -6,11 +6,11 @@ from typer import Option
 from nnunet_curvi.batch import Batch, Destination, Record, guarded, share_of
 from nnunet_curvi.commands import flags
 from nnunet_curvi.console import stage
-from nnunet_curvi.files.cases import find_channels, partners
-from nnunet_curvi.files.safely import copy_file
-from nnunet_curvi.folders import chosen_folds, model_folder
-from nnunet_curvi.versions import require_supported_nnunet
-from pnp_postprocess.errors import InputError
+from nnunet_curvi.io.cases import find_channels, partners
+from nnunet_curvi.io.safely import copy_file
+from nnunet_curvi.nnunet.folders import chosen_folds, model_folder
+from nnunet_curvi.nnunet.versions import require_supported_nnunet
+from pnp_postprocess.core.errors import InputError
 
 
 def predict(
@@ -62,10 +62,10 @@ def predict(
     with stage("Loading the model"):
         import torch
 
-        from nnunet_curvi.files.probabilities import aligned
-        from nnunet_curvi.predicting import Model
+        from nnunet_curvi.io.probabilities import aligned
+        from nnunet_curvi.io.schema import Scheme
+        from nnunet_curvi.nnunet.predicting import Model
         from nnunet_curvi.refining import Refiner
-        from nnunet_curvi.structures import Scheme
 
         device = device or ("cuda" if torch.cuda.is_available() else "cpu")
         refiner = Refiner(

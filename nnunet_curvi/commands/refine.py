@@ -6,8 +6,8 @@ from typer import Option
 from nnunet_curvi.batch import Batch, Destination, Record, share_of
 from nnunet_curvi.commands import flags
 from nnunet_curvi.console import stage
-from nnunet_curvi.files.cases import ending_of, find_cases
-from nnunet_curvi.files.safely import copy_file
+from nnunet_curvi.io.cases import ending_of, find_cases
+from nnunet_curvi.io.safely import copy_file
 
 
 def refine(
@@ -33,11 +33,11 @@ def refine(
     cases = share_of(find_cases(source), num_parts, part_id)
     destination = Destination(output, source)
 
-    from nnunet_curvi.files.formats import spacing_file
-    from nnunet_curvi.files.masks import read_mask
-    from nnunet_curvi.files.probabilities import aligned, read_probabilities
+    from nnunet_curvi.io.formats import spacing_file
+    from nnunet_curvi.io.masks import read_mask
+    from nnunet_curvi.io.probabilities import aligned, read_probabilities
+    from nnunet_curvi.io.schema import Scheme
     from nnunet_curvi.refining import Refiner
-    from nnunet_curvi.structures import Scheme
 
     refiner = Refiner(
         strength, max_length, reconnector, postprocessing, labels or [], change_maps, report, device

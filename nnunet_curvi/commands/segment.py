@@ -6,7 +6,7 @@ from typer import Option
 from nnunet_curvi.batch import Batch, Destination, Record, share_of
 from nnunet_curvi.commands import flags
 from nnunet_curvi.console import stage
-from nnunet_curvi.files.cases import find_cases, partners
+from nnunet_curvi.io.cases import find_cases, partners
 
 
 def segment(
@@ -35,8 +35,8 @@ def segment(
 
     import pnp_postprocess
     from nnunet_curvi.devices import require_device
-    from nnunet_curvi.files.formats import read_image
-    from nnunet_curvi.files.masks import labels_on_grid
+    from nnunet_curvi.io.formats import read_image
+    from nnunet_curvi.io.masks import labels_on_grid
 
     require_device(device)
     prior = pnp_postprocess.Reconnector.open(reconnector) if reconnector else None

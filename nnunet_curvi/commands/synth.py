@@ -5,7 +5,7 @@ from typer import Option
 
 from nnunet_curvi.commands import flags
 from nnunet_curvi.console import out, progress, stage
-from nnunet_curvi.folders import new_dataset_folder
+from nnunet_curvi.nnunet.folders import new_dataset_folder
 
 SHAPES = {2: (256, 256), 3: (72, 72, 72)}
 CASES = {2: 2000, 3: 600}
@@ -30,7 +30,7 @@ def synth(
     """
     import numpy as np
 
-    from nnunet_curvi.datasets import write_dataset
+    from nnunet_curvi.nnunet.datasets import write_dataset
     from nnunet_curvi.own_pairs import dimensions_of, pairs_from_labels
     from pnp_postprocess.synth import random_pair
 

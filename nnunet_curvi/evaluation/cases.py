@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from nnunet_curvi.evaluation.metrics import Metrics, evaluate
-from nnunet_curvi.files.masks import labels_on_grid, read_mask
-from nnunet_curvi.structures import Structure
+from nnunet_curvi.io.masks import labels_on_grid, read_mask
+from nnunet_curvi.io.schema import Structure
 
 
 class Reference:

@@ -9,7 +9,7 @@ import numpy as np
 import PIL.Image
 from skimage.measure import block_reduce
 
-from pnp_postprocess.shape import label_pieces, piece_voxels
+from pnp_postprocess.morphology.shape import label_pieces, piece_voxels
 
 LARGEST_EDGE = 720
 MOST_CLOSE_UPS = 500

@@ -7,10 +7,10 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from nnunet_curvi.evaluation.topology import centerline, connected_length, near, topology
-from pnp_postprocess.errors import InputError
-from pnp_postprocess.grid import bounding_box
-from pnp_postprocess.inputs import Spacing, spatial, spatial_spacing
-from pnp_postprocess.shape import exposed_faces
+from pnp_postprocess.core.errors import InputError
+from pnp_postprocess.core.grid import bounding_box
+from pnp_postprocess.core.inputs import Spacing, spatial, spatial_spacing
+from pnp_postprocess.morphology.shape import exposed_faces
 
 Metrics = dict[str, float]
 

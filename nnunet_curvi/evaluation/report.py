@@ -7,7 +7,7 @@ from typing import Any
 import jinja2
 
 from nnunet_curvi.console import out
-from nnunet_curvi.files.safely import replacing
+from nnunet_curvi.io.safely import replacing
 
 Row = Mapping[str, Any]
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from skimage import morphology
 
-from pnp_postprocess.shape import label_pieces
-from pnp_postprocess.skeleton import skeletonize
+from pnp_postprocess.morphology.shape import label_pieces
+from pnp_postprocess.morphology.skeleton import skeletonize
 
 
 class Topology(NamedTuple):

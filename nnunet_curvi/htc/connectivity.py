@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from nnunet_curvi.htc.targets import Target
-from pnp_postprocess.grid import neighbour_offsets
+from pnp_postprocess.core.grid import neighbour_offsets
 
 Pairs = Literal["foreground", "all"]
 

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from nnunet_curvi.htc.targets import Target
-from pnp_postprocess.compiled import kernel
-from pnp_postprocess.grid import flat_offsets
+from pnp_postprocess.core.compiled import kernel
+from pnp_postprocess.core.grid import flat_offsets
 
 FLOOR = 0.05  # the lowest threshold, which keeps the background out of the sweep
 ALONE, TRUE_PIECE = -1, -2

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pnp_postprocess.skeleton import skeletonize
+from pnp_postprocess.morphology.skeleton import skeletonize
 
 
 class Target:

@@ -1,6 +1,6 @@
 """nnU-Net imports this file and then forgets it, so a class defined here could not be pickled."""
 
-from nnunet_curvi.versions import require_supported_nnunet
+from nnunet_curvi.nnunet.versions import require_supported_nnunet
 
 require_supported_nnunet()
 

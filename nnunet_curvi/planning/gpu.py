@@ -8,7 +8,7 @@ import numpy as np
 from nnunetv2.utilities.plans_handling.plans_handler import PlansManager
 
 from nnunet_curvi.planning.memory import memory_ratio
-from pnp_postprocess.errors import InputError
+from pnp_postprocess.core.errors import InputError
 
 LEAST_GB = 1.0
 

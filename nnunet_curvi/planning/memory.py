@@ -15,7 +15,7 @@ from nnunet_curvi.htc.loss import HTCLoss
 from nnunet_curvi.ssl import definition
 from nnunet_curvi.ssl.geometry import strip_geometry
 from nnunet_curvi.trainers import SSLHTCTrainer
-from nnunet_curvi.training.options import Options
+from nnunet_curvi.trainers.options import Options
 
 BYTES_PER_WEIGHT = 12  # itself, its gradient and its momentum, in single precision
 LOSS_SAMPLE_EDGE = 32

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pnp_postprocess.errors import InputError
+from pnp_postprocess.core.errors import InputError
 
 Json = dict[str, Any]
 

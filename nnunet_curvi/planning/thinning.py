@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from nnunet_curvi.files.cases import find_cases
-from nnunet_curvi.files.masks import read_mask
-from nnunet_curvi.structures import Scheme
-from pnp_postprocess.grid import as_triple
-from pnp_postprocess.shape import centerline_radii
+from nnunet_curvi.io.cases import find_cases
+from nnunet_curvi.io.masks import read_mask
+from nnunet_curvi.io.schema import Scheme
+from pnp_postprocess.core.grid import as_triple
+from pnp_postprocess.morphology.shape import centerline_radii
 
 SAMPLED_CASES = 8
 TOLERATED_SHARE = 0.1

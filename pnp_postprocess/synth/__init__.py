@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from pnp_postprocess.grid import bounding_box
-from pnp_postprocess.shape import centerline_radii, typical_radius
+from pnp_postprocess.core.grid import bounding_box
+from pnp_postprocess.morphology.shape import centerline_radii, typical_radius
 from pnp_postprocess.synth.anatomy import random_branches
 from pnp_postprocess.synth.damage import damage, smooth_noise
 from pnp_postprocess.synth.tubes import Tubes
@@ -54,7 +54,7 @@ def pairs_from_mask(
     **kinds: bool,
 ) -> Iterator[Pair]:
     """Endless pairs, cut from a true mask at the scale at which `refine` works."""
-    from pnp_postprocess.scaling import coarseness, shrink  # imports torch
+    from pnp_postprocess.core.scaling import coarseness, shrink  # imports torch
 
     mask, spacing = mask[bounding_box(mask, max(shape) // 2)], spacing / spacing.min()
     factors = coarseness(typical_radius(mask, spacing), spacing)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pnp_postprocess.compiled import kernel
-from pnp_postprocess.grid import as_triple, as_volume
+from pnp_postprocess.core.compiled import kernel
+from pnp_postprocess.core.grid import as_triple, as_volume
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from nnunet_curvi.ssl.cpu.simd import LANES
 from nnunet_curvi.ssl.cpu.table import add_windows, fill_table
 from nnunet_curvi.ssl.definition import Weights
 from nnunet_curvi.ssl.geometry import Geometry, output_shape
-from pnp_postprocess.compiled import match_torch_threads
+from pnp_postprocess.core.compiled import match_torch_threads
 
 SHORTEST_RUN = 16  # output voxels that are worth a thread and its copy of the gradients
 

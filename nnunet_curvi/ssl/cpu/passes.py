@@ -18,7 +18,7 @@ from nnunet_curvi.ssl.cpu.taps import (
     scatter,
     shifts_backward,
 )
-from pnp_postprocess.compiled import kernel
+from pnp_postprocess.core.compiled import kernel
 
 # Floats sampled per voxel before they are multiplied, so that they stay in the first cache.
 FORWARD_SPAN = 320

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from nnunet_curvi.ssl.cpu.simd import LANES, WIDE, item, load, store, totals, zeros
-from pnp_postprocess.compiled import kernel
+from pnp_postprocess.core.compiled import kernel
 
 # Inner loops allocate nothing, so they can go without reference counts.
 inner = kernel(fastmath=True, _nrt=False)

@@ -4,7 +4,7 @@ import numpy as np
 from numba import prange
 
 from nnunet_curvi.ssl.cpu.products import inner
-from pnp_postprocess.compiled import kernel
+from pnp_postprocess.core.compiled import kernel
 
 TILE = 128
 

@@ -20,7 +20,7 @@ from nnunet_curvi.ssl.cpu.simd import (
     totals,
     zeros,
 )
-from pnp_postprocess.compiled import kernel
+from pnp_postprocess.core.compiled import kernel
 
 BLOCK = 64
 ONE = np.float32(1)

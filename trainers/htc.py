@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from batchgeneratorsv2.transforms.base.basic_transform import SegOnlyTransform
 from batchgeneratorsv2.transforms.utils.compose import ComposeTransforms
+from nnunet_curvi.trainers.base import CurviTrainer
 from torch import Tensor, nn
 
 from nnunet_curvi.htc.loss import HTCLoss
 from nnunet_curvi.htc.targets import Target
-from nnunet_curvi.training.base import CurviTrainer
 
 
 def _as_list(value: Tensor | list[Tensor]) -> list[Tensor]:

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 import cc3d
 import numpy as np
 
-from pnp_postprocess.grid import widen
-from pnp_postprocess.skeleton import skeletonize
+from pnp_postprocess.core.grid import widen
+from pnp_postprocess.morphology.skeleton import skeletonize
 
 # Length over width is 1.6 for a ball, 2.2 for a disc and up to 4 for a lobed organ. Below this
 # radius in voxels, 3 is enough in a volume, as the segments of a named artery are short.

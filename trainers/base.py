@@ -4,11 +4,10 @@ from typing import Any
 
 import numpy as np
 import torch
+from nnunet_curvi.trainers.muon import Muon
+from nnunet_curvi.trainers.options import Options, stored_options
 from nnunetv2.training.lr_scheduler.polylr import PolyLRScheduler
 from nnunetv2.training.nnUNetTrainer.nnUNetTrainer import nnUNetTrainer
-
-from nnunet_curvi.training.muon import Muon
-from nnunet_curvi.training.options import Options, stored_options
 
 MUON_RATE, NNUNET_RATE = 2e-3, 1e-2
 # Options that are attributes of nnU-Net's trainer, under the same names.

@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from nnunetv2.inference.predict_from_raw_data import nnUNetPredictor
 
-from nnunet_curvi.files.cases import ending_of
-from nnunet_curvi.files.conversion import write_channels
-from nnunet_curvi.files.formats import read_image
-from nnunet_curvi.files.masks import Mask, read_mask
-from nnunet_curvi.files.safely import reading
-from pnp_postprocess.errors import InputError
+from nnunet_curvi.io.cases import ending_of
+from nnunet_curvi.io.conversion import write_channels
+from nnunet_curvi.io.formats import read_image
+from nnunet_curvi.io.masks import Mask, read_mask
+from nnunet_curvi.io.safely import reading
+from pnp_postprocess.core.errors import InputError
 
 
 class Model:

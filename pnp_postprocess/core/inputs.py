@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pnp_postprocess.errors import InputError
+from pnp_postprocess.core.errors import InputError
 
 Spacing = Sequence[float] | np.ndarray | None
 

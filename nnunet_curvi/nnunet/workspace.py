@@ -9,7 +9,7 @@ import sysconfig
 from pathlib import Path
 
 from nnunet_curvi.console import stage
-from pnp_postprocess.errors import InputError
+from pnp_postprocess.core.errors import InputError
 
 
 class Workspace:

@@ -5,9 +5,9 @@ from pathlib import Path
 import nibabel
 import numpy as np
 
-from nnunet_curvi.files.formats import Image, write_picture
-from nnunet_curvi.files.safely import replacing
-from pnp_postprocess.errors import InputError
+from nnunet_curvi.io.formats import Image, write_picture
+from nnunet_curvi.io.safely import replacing
+from pnp_postprocess.core.errors import InputError
 
 
 def fitting_ending(image: Image) -> str:

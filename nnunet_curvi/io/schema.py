@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nnunet_curvi.files.safely import read_json, reading
+from nnunet_curvi.io.safely import read_json, reading
 
 
 @dataclass(frozen=True)

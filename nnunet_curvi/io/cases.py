@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Callable, Hashable, Mapping
 from pathlib import Path
 
-from pnp_postprocess.errors import InputError
+from pnp_postprocess.core.errors import InputError
 
 PICTURES = (".png", ".tif", ".tiff", ".gif", ".bmp", ".ppm", ".pgm", ".jpg", ".jpeg")
 ENDINGS = (".nii.gz", ".nii", ".nrrd", ".mha", ".gipl", *PICTURES)

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from nnunet_curvi.trainers.options import Options
 from nnunetv2.training.nnUNetTrainer.nnUNetTrainer import nnUNetTrainer
 from torch import Tensor, nn
 
 from nnunet_curvi.ssl.convert import use_ssl_convs
 from nnunet_curvi.ssl.layers import SSLConv
-from nnunet_curvi.training.options import Options
-from pnp_postprocess.errors import InputError
+from pnp_postprocess.core.errors import InputError
 
 
 class HeadWithConnectivity(nn.Module):

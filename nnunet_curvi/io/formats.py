@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from nnunet_curvi.files.cases import PICTURES, ending_of
-from nnunet_curvi.files.safely import read_json, reading, replacing
-from pnp_postprocess.errors import InputError
+from nnunet_curvi.io.cases import PICTURES, ending_of
+from nnunet_curvi.io.safely import read_json, reading, replacing
+from pnp_postprocess.core.errors import InputError
 
 MAX_VOXELS = 2**32
 MILLIMETRES = {

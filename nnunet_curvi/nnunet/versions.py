@@ -1,6 +1,6 @@
 from importlib.metadata import version
 
-from pnp_postprocess.errors import InputError
+from pnp_postprocess.core.errors import InputError
 
 
 def require_supported_nnunet() -> None:

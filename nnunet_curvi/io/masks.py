@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from nnunet_curvi.files.formats import Image, read_image, require_same_grid
-from pnp_postprocess.errors import InputError
-from pnp_postprocess.grid import distinct_values
+from nnunet_curvi.io.formats import Image, read_image, require_same_grid
+from pnp_postprocess.core.errors import InputError
+from pnp_postprocess.core.grid import distinct_values
 
 MEND = (
     "Save it without smoothing or lossy compression, "

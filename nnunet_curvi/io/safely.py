@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from pnp_postprocess.errors import InputError
+from pnp_postprocess.core.errors import InputError
 
 
 @contextmanager

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from pnp_postprocess.compiled import kernel
-from pnp_postprocess.grid import flat_offsets
+from pnp_postprocess.core.compiled import kernel
+from pnp_postprocess.core.grid import flat_offsets
 
 # A 3x3x3 neighbourhood is 27 bits: bit 9z + 3y + x.
 _Z, _Y, _X = np.indices((3, 3, 3))

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from nnunet_curvi.files.conversion import write_nifti
-from nnunet_curvi.files.safely import replacing, write_json
+from nnunet_curvi.io.conversion import write_nifti
+from nnunet_curvi.io.safely import replacing, write_json
 
 
 def write_dataset(

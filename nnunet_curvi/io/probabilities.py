@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from nnunet_curvi.files.masks import Mask
-from nnunet_curvi.files.safely import reading
-from nnunet_curvi.structures import Scheme
-from pnp_postprocess.errors import InputError
+from nnunet_curvi.io.masks import Mask
+from nnunet_curvi.io.safely import reading
+from nnunet_curvi.io.schema import Scheme
+from pnp_postprocess.core.errors import InputError
 
 TOLERATED = 0.1  # the share of the foreground in which mask and probabilities may disagree
 

@@ -22,7 +22,7 @@ from nnunet_curvi.htc.loss import CenterlineForm, HTCLoss
 from nnunet_curvi.ssl.geometry import Directions
 from nnunet_curvi.ssl.layers import Combine
 from nnunet_curvi.ssl.operator import Backend
-from pnp_postprocess.errors import InputError
+from pnp_postprocess.core.errors import InputError
 
 
 class Options(BaseModel):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from nnunet_curvi.files.safely import replacing
+from nnunet_curvi.io.safely import replacing
 
 
 def _cell(value: Any) -> Any:

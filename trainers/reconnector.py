@@ -7,12 +7,12 @@ import torch
 from batchgeneratorsv2.transforms.base.basic_transform import BasicTransform
 from batchgeneratorsv2.transforms.utils.compose import ComposeTransforms
 from batchgeneratorsv2.transforms.utils.remove_label import RemoveLabelTansform
+from nnunet_curvi.trainers.base import CurviTrainer
 from torch import Tensor, nn
 from torch.nn import functional
 
 from nnunet_curvi.htc.morphology import dilate, erode
-from nnunet_curvi.training.base import CurviTrainer
-from pnp_postprocess.errors import InputError
+from pnp_postprocess.core.errors import InputError
 from pnp_postprocess.network import FEATURES, ReconnectorNet
 
 PATCH_AND_BATCH = {2: (96, 12), 3: (40, 4)}

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from pnp_postprocess.errors import InputError
+from pnp_postprocess.core.errors import InputError
 
 
 def root(variable: str) -> Path:

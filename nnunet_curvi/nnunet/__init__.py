@@ -1,0 +1,1 @@
+"""nnU-Net's folders, datasets, trained models and trainer lookup."""

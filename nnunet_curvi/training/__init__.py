@@ -1,1 +1,0 @@
-"""The parts from which `nnunet_curvi.trainers` assembles its trainers."""

@@ -1,0 +1,1 @@
+"""Errors, input checks, grids and Numba helpers."""

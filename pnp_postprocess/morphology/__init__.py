@@ -1,0 +1,1 @@
+"""Skeletons, radii and components of masks."""
