@@ -20,7 +20,7 @@ from nnunet_curvi.io.probabilities import read_probabilities
 from nnunet_curvi.io.schema import Scheme
 from nnunet_curvi.label_maps import refine_structure
 from pnp_postprocess import Reconnector, refine, segment
-from pnp_postprocess.morphology.shape import label_pieces
+from pnp_postprocess.morphology.components import label_components
 from pnp_postprocess.rules import RULES
 
 PREDICTIONS = {
@@ -88,7 +88,7 @@ def correct_labels(_: argparse.Namespace) -> Iterator[dict]:
                 for change in refine_structure(labels, structure, spacing=mask.image.spacing) or []
             ]
             bridges.append(sum(change.kind == "bridge" for change in changes))
-            pieces.append(label_pieces(mask.labels)[1])
+            pieces.append(label_components(mask.labels)[1])
             same = np.count_nonzero((labels == mask.labels) & (labels > 0))
             dice.append(200 * same / (np.count_nonzero(labels) + np.count_nonzero(mask.labels)))
             lost += sum(label not in labels for label in mask.classes)

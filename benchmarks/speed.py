@@ -26,7 +26,7 @@ from nnunet_curvi.io.formats import read_image
 from nnunet_curvi.io.masks import read_mask
 from nnunet_curvi.io.probabilities import read_probabilities
 from pnp_postprocess import Reconnector, refine, segment
-from pnp_postprocess.synth import pairs_from_mask, random_pair
+from pnp_postprocess.reconnector.synth import pairs_from_mask, random_pair
 
 # A child inherits the peak memory of its parent, so a small process stands between.
 MEASURE = """import resource, subprocess, sys

@@ -7,7 +7,7 @@ import numpy as np
 from nnunet_curvi.batch import Record
 from nnunet_curvi.io.formats import Image
 from nnunet_curvi.io.masks import Mask
-from pnp_postprocess.editing import Change
+from pnp_postprocess.bridging.editing import Change
 
 COLUMNS = (
     "case",

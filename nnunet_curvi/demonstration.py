@@ -15,7 +15,7 @@ from nnunet_curvi.io.conversion import write_nifti
 from nnunet_curvi.io.formats import read_image, write_picture
 from nnunet_curvi.io.masks import read_mask
 from nnunet_curvi.nnunet.datasets import write_dataset
-from pnp_postprocess.synth import random_image
+from pnp_postprocess.reconnector.synth import random_image
 
 SHAPE = (192, 192)
 TRAINING_CASES, VALIDATION_CASES, TEST_CASES = 20, 6, 6

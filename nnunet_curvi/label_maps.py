@@ -5,16 +5,10 @@ from typing import Any
 import numpy as np
 
 from nnunet_curvi.io.schema import Structure
-from pnp_postprocess.core.grid import bounding_box, neighbour_offsets, widen
-from pnp_postprocess.core.inputs import spatial, spatial_spacing
-from pnp_postprocess.editing import Change
+from pnp_postprocess.bridging.editing import Change
+from pnp_postprocess.core.grid import neighbour_offsets, widen
 from pnp_postprocess.morphology.shape import is_tubular
 from pnp_postprocess.refinement import find_changes
-
-
-def looks_tubular(mask: np.ndarray, spacing: np.ndarray) -> bool:
-    mask, spacing = spatial(mask), spatial_spacing(spacing, mask.shape)
-    return is_tubular(mask[bounding_box(mask, 1)], spacing)
 
 
 def refine_structure(
@@ -33,7 +27,7 @@ def refine_structure(
     mask = structure.mask(label_map)
     if not mask.any():
         return []
-    if not looks_tubular(mask, spacing):
+    if not is_tubular(mask, spacing):
         return None
     has_others = np.count_nonzero(label_map) > np.count_nonzero(mask)
     closed = widen((label_map != 0) & ~mask) if has_others else None

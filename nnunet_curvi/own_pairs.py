@@ -10,10 +10,10 @@ from nnunet_curvi.console import progress
 from nnunet_curvi.io.cases import find_cases
 from nnunet_curvi.io.masks import read_mask
 from nnunet_curvi.io.schema import Scheme
-from nnunet_curvi.label_maps import looks_tubular
 from pnp_postprocess.core.errors import InputError
 from pnp_postprocess.core.inputs import spatial, spatial_spacing
-from pnp_postprocess.synth import Pair, pairs_from_mask
+from pnp_postprocess.morphology.shape import is_tubular
+from pnp_postprocess.reconnector.synth import Pair, pairs_from_mask
 
 
 def dimensions_of(source: Path) -> int:
@@ -42,7 +42,7 @@ def pairs_from_labels(
         makers = [
             pairs_from_mask(rng, s, spacing, shape, **options)
             for s in structures
-            if s.any() and looks_tubular(s, spacing)
+            if s.any() and is_tubular(s, spacing)
         ]
         while makers and made < -(-count * done // len(files)):
             yield next(makers[rng.integers(len(makers))])

@@ -17,7 +17,7 @@ import torch
 from nnunet_curvi.io.safely import reading, replacing
 from nnunet_curvi.io.schema import Structure
 from nnunet_curvi.label_maps import refine_structure
-from pnp_postprocess.reconnector import Reconnector
+from pnp_postprocess.reconnector.trained import Reconnector
 
 Step = tuple[Callable[..., np.ndarray], dict[str, Any]]
 NNUNET_WORKERS = 8

@@ -24,10 +24,10 @@ from nnunet_curvi.io.schema import Scheme, Structure
 from nnunet_curvi.io.tables import write_csv
 from nnunet_curvi.label_maps import refine_structure
 from nnunet_curvi.postprocessing import Step, open_embedded, read_steps, reconnect_labels
+from pnp_postprocess.bridging.editing import Change
 from pnp_postprocess.core.errors import InputError
-from pnp_postprocess.editing import Change
-from pnp_postprocess.morphology.shape import label_pieces, piece_voxels
-from pnp_postprocess.reconnector import Reconnector
+from pnp_postprocess.morphology.components import component_voxels, label_components
+from pnp_postprocess.reconnector.trained import Reconnector
 
 
 @dataclass
@@ -83,7 +83,7 @@ class Refiner:
         mask.write(refined, to)
 
         counts: Counter[str] = Counter(change.kind for _, change in changes)
-        before, after = (label_pieces(labels)[1] for labels in (mask.labels, refined))
+        before, after = (label_components(labels)[1] for labels in (mask.labels, refined))
         summary = {"pieces before": before, "pieces after": after} | {
             f"{kind}s": counts[kind] for kind in CHANGE_CODES
         }
@@ -169,12 +169,12 @@ def _apply_foreign(
 ) -> Iterator[tuple[Structure, list[Change]]]:
     kept = function(labels, **stored)
     for structure in scheme.structures:
-        pieces = label_pieces(structure.mask(labels) & (kept == 0))[0]
+        pieces = label_components(structure.mask(labels) & (kept == 0))[0]
         yield (
             structure,
             [
                 Change("removal", voxels, voxels[len(voxels) // 2], None, None)
-                for voxels in piece_voxels(pieces)
+                for voxels in component_voxels(pieces)
             ],
         )
     labels[...] = kept

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from pnp_postprocess.belief import solve_belief
-from pnp_postprocess.canvas import Canvas
+from pnp_postprocess.bridging.canvas import Canvas
+from pnp_postprocess.bridging.editing import Change, Editor
 from pnp_postprocess.core.errors import InputError
 from pnp_postprocess.core.inputs import (
     Spacing,
@@ -16,11 +16,11 @@ from pnp_postprocess.core.inputs import (
     spatial_axes,
     spatial_spacing,
 )
+from pnp_postprocess.core.orientation import Frame
 from pnp_postprocess.core.scaling import coarseness
-from pnp_postprocess.editing import Change, Editor
-from pnp_postprocess.frame import Frame
+from pnp_postprocess.fbpd.probability import solve_belief
 from pnp_postprocess.morphology.shape import typical_radius
-from pnp_postprocess.reconnector import Reconnector
+from pnp_postprocess.reconnector.trained import Reconnector
 from pnp_postprocess.rules import RULES, Rules, Strength
 
 MARGIN = 16  # voxels around the mask in which a bridge may run

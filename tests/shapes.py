@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from pnp_postprocess.synth import random_pair
+from pnp_postprocess.reconnector.synth import random_pair
 
 
 def pieces(mask):

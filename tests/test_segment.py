@@ -8,7 +8,7 @@ from nnunet_curvi.evaluation.metrics import evaluate
 from nnunet_curvi.io.conversion import write_nifti
 from nnunet_curvi.io.masks import read_mask
 from pnp_postprocess import segment
-from pnp_postprocess.synth import random_image
+from pnp_postprocess.reconnector.synth import random_image
 
 
 @pytest.fixture(scope="module")

@@ -3,7 +3,8 @@ import pytest
 from scipy import ndimage
 from shapes import tube
 
-from pnp_postprocess.morphology.shape import label_pieces, typical_radius
+from pnp_postprocess.morphology.components import label_components
+from pnp_postprocess.morphology.shape import typical_radius
 
 
 @pytest.mark.parametrize("ndim", [2, 3])
@@ -13,7 +14,7 @@ def test_pieces_equal_scipys_and_leave_the_background_alone(ndim, diagonal):
     for seed in range(1500):
         rng = np.random.default_rng(seed)
         mask = rng.random(rng.integers(2, 12, ndim)) < rng.random() / 2
-        pieces, count = label_pieces(mask, diagonal=diagonal)
+        pieces, count = label_components(mask, diagonal=diagonal)
         assert count == ndimage.label(mask, structure)[1]
         assert ((pieces > 0) == mask).all()
 

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pnp_postprocess.solver import DataTerm, Solver
+from pnp_postprocess.fbpd.solver import DataTerm, Solver
 
 
 def plain_iterations(u, cost, curvature, smoothing, tau, spacing, priors):

@@ -8,9 +8,9 @@ from shapes import pieces
 from nnunet_curvi.evaluation.topology import topology
 from pnp_postprocess.morphology.shape import centerline_radii
 from pnp_postprocess.morphology.skeleton import skeletonize
-from pnp_postprocess.synth import pairs_from_mask, random_pair
-from pnp_postprocess.synth.damage import gap_centres
-from pnp_postprocess.synth.tubes import Tubes
+from pnp_postprocess.reconnector.synth import pairs_from_mask, random_pair
+from pnp_postprocess.reconnector.synth.damage import gap_centres
+from pnp_postprocess.reconnector.synth.tubes import Tubes
 
 
 @given(st.lists(st.integers(8, 48), min_size=2, max_size=3).map(tuple), st.integers(0, 999))

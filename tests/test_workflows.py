@@ -14,7 +14,7 @@ from shapes import cut_tube, pieces
 
 from nnunet_curvi.postprocessing import reconnect_labels
 from pnp_postprocess import Reconnector
-from pnp_postprocess.synth import random_image
+from pnp_postprocess.reconnector.synth import random_image
 
 OURS = ("-tr", "SSLHTCTrainer")
 PREDICT = (

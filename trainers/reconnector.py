@@ -13,7 +13,7 @@ from torch.nn import functional
 
 from nnunet_curvi.htc.morphology import dilate, erode
 from pnp_postprocess.core.errors import InputError
-from pnp_postprocess.network import FEATURES, ReconnectorNet
+from pnp_postprocess.reconnector.network import FEATURES, ReconnectorNet
 
 PATCH_AND_BATCH = {2: (96, 12), 3: (40, 4)}
 

@@ -81,7 +81,7 @@ def determine(
     from nnunet_curvi.io.schema import Scheme
     from nnunet_curvi.postprocessing import Step, write_steps
     from pnp_postprocess.core.grid import as_triple
-    from pnp_postprocess.reconnector import Reconnector
+    from pnp_postprocess.reconnector.trained import Reconnector
 
     def survey(name: str) -> tuple[np.ndarray, list[int]]:
         mask = read_mask(cases[name])

@@ -35,7 +35,7 @@ def export_reconnector(
     import torch
 
     from nnunet_curvi.trainers.reconnector import TwoClassReconnector
-    from pnp_postprocess.reconnector import to_bytes
+    from pnp_postprocess.reconnector.trained import to_bytes
 
     with reading(source, "a checkpoint of ReconnectorTrainer"):
         stored = torch.load(source, map_location="cpu", weights_only=False)  # as nnU-Net does

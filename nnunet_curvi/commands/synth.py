@@ -32,7 +32,7 @@ def synth(
 
     from nnunet_curvi.nnunet.datasets import write_dataset
     from nnunet_curvi.own_pairs import dimensions_of, pairs_from_labels
-    from pnp_postprocess.synth import random_pair
+    from pnp_postprocess.reconnector.synth import random_pair
 
     dim = dimensions_of(from_labels) if from_labels else dim
     count, shape, kinds = cases or CASES[dim], SHAPES[dim], {"gaps": gaps, "clutter": clutter}

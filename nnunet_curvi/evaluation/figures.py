@@ -9,7 +9,7 @@ import numpy as np
 import PIL.Image
 from skimage.measure import block_reduce
 
-from pnp_postprocess.morphology.shape import label_pieces, piece_voxels
+from pnp_postprocess.morphology.components import component_voxels, label_components
 
 LARGEST_EDGE = 720
 MOST_CLOSE_UPS = 500
@@ -61,7 +61,7 @@ def views(codes: np.ndarray, colours: Sequence[str], spacing: np.ndarray) -> lis
 
 def piece_codes(labels: np.ndarray) -> tuple[np.ndarray, int]:
     """Indices into `PIECES`: grey for the largest piece, and colours in turn for the others."""
-    pieces, count = label_pieces(labels)
+    pieces, count = label_components(labels)
     by_size = np.argsort(-np.bincount(pieces[labels != 0], minlength=count + 1)[1:], kind="stable")
     codes = np.zeros(count + 1, np.uint8)
     codes[by_size + 1] = 2 + (np.arange(count) - 1) % (len(PIECES) - 2)
@@ -106,7 +106,7 @@ def case_figures(
         codes, count = piece_codes(before)
         show(f"Pieces before: {count}", codes)
         if spots is None:
-            added = piece_voxels(label_pieces(changes == 3)[0])
+            added = component_voxels(label_components(changes == 3)[0])
             spots = [
                 (f"{len(v)} voxels added at {tuple(v[len(v) // 2, ::-1].tolist())}", v)
                 for v in added

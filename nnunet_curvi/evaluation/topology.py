@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from skimage import morphology
 
-from pnp_postprocess.morphology.shape import label_pieces
+from pnp_postprocess.morphology.components import label_components
 from pnp_postprocess.morphology.skeleton import skeletonize
 
 
@@ -32,15 +32,15 @@ def euler_number(mask: np.ndarray) -> int:
 def without_small(mask: np.ndarray, size: int, *, diagonal: bool = True) -> np.ndarray:
     if size <= 1:
         return mask
-    pieces = label_pieces(mask, diagonal=diagonal)[0]
+    pieces = label_components(mask, diagonal=diagonal)[0]
     return mask & (np.bincount(pieces[mask], minlength=1) >= size)[pieces]
 
 
 def topology(mask: np.ndarray, *, min_piece: int = 0, min_hole: int = 0) -> Topology:
     background = np.pad(~without_small(mask, min_piece), 1, constant_values=True)
     background = without_small(background, min_hole, diagonal=False)
-    pieces, euler = label_pieces(~background)[1], euler_number(~background)
-    cavities = label_pieces(background, diagonal=False)[1] - 1 if mask.ndim == 3 else 0
+    pieces, euler = label_components(~background)[1], euler_number(~background)
+    cavities = label_components(background, diagonal=False)[1] - 1 if mask.ndim == 3 else 0
     return Topology(pieces, pieces + cavities - euler, cavities, euler)
 
 
@@ -70,7 +70,7 @@ def connected_length(
     predicted: np.ndarray, reference: np.ndarray, line: tuple[np.ndarray, ...]
 ) -> int:
     """Voxels of the reference's centerline in the one best predicted piece for each of its own."""
-    pairs = np.stack([label_pieces(mask)[0][line] for mask in (reference, predicted)]).astype(
+    pairs = np.stack([label_components(mask)[0][line] for mask in (reference, predicted)]).astype(
         np.int64
     )
     (theirs, _), counts = np.unique(pairs[:, pairs[1] > 0], axis=1, return_counts=True)

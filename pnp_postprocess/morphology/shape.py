@@ -3,24 +3,17 @@
 import math
 from collections.abc import Iterable
 
-import cc3d
 import numpy as np
 
-from pnp_postprocess.core.grid import widen
+from pnp_postprocess.core.grid import bounding_box, widen
+from pnp_postprocess.core.inputs import Spacing, spatial, spatial_spacing
+from pnp_postprocess.morphology.components import label_components
 from pnp_postprocess.morphology.skeleton import skeletonize
 
 # Length over width is 1.6 for a ball, 2.2 for a disc and up to 4 for a lobed organ. Below this
 # radius in voxels, 3 is enough in a volume, as the segments of a named artery are short.
 ORGAN_RADIUS = 8
 TUBULAR_SHARE = 0.25
-
-
-def label_pieces(mask: np.ndarray, *, diagonal: bool = True) -> tuple[np.ndarray, int]:
-    """Number the connected pieces from 1, and count them."""
-    connectivity = 3**mask.ndim - 1 if diagonal else 2 * mask.ndim
-    # The library's own path for booleans can leave labels in the background of a picture (4.1.1).
-    labels = np.ascontiguousarray(mask.view(np.uint8) if mask.dtype == bool else mask)
-    return cc3d.connected_components(labels, connectivity=connectivity, return_N=True)
 
 
 def cross_section(radius: float, ndim: int) -> float:
@@ -74,11 +67,14 @@ def spreads(piece: np.ndarray, voxels: Iterable[np.ndarray], spacing: np.ndarray
     return total
 
 
-def is_tubular(mask: np.ndarray, spacing: np.ndarray) -> bool:
+def is_tubular(mask: np.ndarray, spacing: Spacing) -> bool:
     """Whether a fair share of the mask is much longer than it is wide.
 
     Pieces that lie within about a radius of each other count as one, as a cut vessel's do.
     """
+    spacing = spatial_spacing(spacing, mask.shape)
+    mask = spatial(mask)
+    mask = mask[bounding_box(mask, 1)]
     voxels, faces = exposed_faces(mask, spacing)
     if not faces.any():
         return False
@@ -88,7 +84,7 @@ def is_tubular(mask: np.ndarray, spacing: np.ndarray) -> bool:
     cells = tuple(at // int(edge) for at, edge in zip(voxels, cell, strict=True))
     coarse = np.zeros([at.max() + 1 for at in cells], bool)
     coarse[cells] = True
-    piece = label_pieces(coarse)[0][cells] - 1
+    piece = label_components(coarse)[0][cells] - 1
     sizes, spread = np.bincount(piece), spreads(piece, voxels, spacing)
     radii = _radius(sizes, np.bincount(piece, faces), mask.ndim)
     across = radii**2 * (1 / 3 if mask.ndim == 2 else 1 / 2)  # a tube's own share of the spread
@@ -97,20 +93,12 @@ def is_tubular(mask: np.ndarray, spacing: np.ndarray) -> bool:
     return bool(sizes[lengths >= needed * 2 * radii].sum() >= TUBULAR_SHARE * sizes.sum())
 
 
-def piece_voxels(pieces: np.ndarray) -> list[np.ndarray]:
-    """The indices `(n, ndim)` of each numbered piece."""
-    flat = np.flatnonzero(pieces)
-    flat = flat[np.argsort(pieces.ravel()[flat], kind="stable")]
-    voxels = np.stack(np.unravel_index(flat, pieces.shape), axis=1)
-    return np.split(voxels, np.flatnonzero(np.diff(pieces.ravel()[flat])) + 1) if len(flat) else []
-
-
 def centerline_radii(mask: np.ndarray, spacing: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The centerline's points and the radius at each, both in the units of the spacing."""
-    from scipy import spatial
+    from scipy.spatial import cKDTree
 
     points = np.argwhere(skeletonize(mask)) * spacing
     outside = np.argwhere(widen(mask) & ~mask) * spacing
     if not len(outside):
         return points[:0], np.empty(0)
-    return points, spatial.cKDTree(outside).query(points)[0] - spacing.min() / 2
+    return points, cKDTree(outside).query(points)[0] - spacing.min() / 2

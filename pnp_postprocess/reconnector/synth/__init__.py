@@ -8,9 +8,9 @@ from scipy import ndimage
 
 from pnp_postprocess.core.grid import bounding_box
 from pnp_postprocess.morphology.shape import centerline_radii, typical_radius
-from pnp_postprocess.synth.anatomy import random_branches
-from pnp_postprocess.synth.damage import damage, smooth_noise
-from pnp_postprocess.synth.tubes import Tubes
+from pnp_postprocess.reconnector.synth.anatomy import random_branches
+from pnp_postprocess.reconnector.synth.damage import damage, smooth_noise
+from pnp_postprocess.reconnector.synth.tubes import Tubes
 
 HARD_SHARE = 0.45
 ANISOTROPIC_SHARE = 0.3

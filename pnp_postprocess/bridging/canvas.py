@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from pnp_postprocess import brush
+from pnp_postprocess.bridging import brush
 from pnp_postprocess.core.grid import as_triple, as_volume, flat_offsets, neighbour_offsets
-from pnp_postprocess.morphology.shape import label_pieces
+from pnp_postprocess.morphology.components import label_components
 
 HAZE_BELIEF = 0.3
 
@@ -27,7 +27,7 @@ class Canvas:
         radius: float,
     ) -> None:
         self.evidence, self.closed, self.spacing, self.radius = evidence, closed, spacing, radius
-        pieces, self.count = label_pieces(np.pad(mask, 1))
+        pieces, self.count = label_components(np.pad(mask, 1))
         self.shape, self.pieces = pieces.shape, pieces.reshape(-1)
         self.belief = np.pad(belief, 1).reshape(-1)
         self.passable = np.pad(~mask if closed is None else ~(mask | closed), 1).reshape(-1)

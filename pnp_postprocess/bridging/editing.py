@@ -5,9 +5,9 @@ from typing import Literal
 
 import numpy as np
 
-from pnp_postprocess.canvas import Canvas
-from pnp_postprocess.fronts import Limits, Steps, meetings, spread, trace
-from pnp_postprocess.groups import Groups
+from pnp_postprocess.bridging.canvas import Canvas
+from pnp_postprocess.bridging.groups import Groups
+from pnp_postprocess.bridging.search import Limits, Steps, meetings, spread, trace
 from pnp_postprocess.rules import Rules
 
 Kind = Literal["bridge", "extension", "removal"]

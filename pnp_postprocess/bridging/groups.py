@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 
-from pnp_postprocess.canvas import Canvas
+from pnp_postprocess.bridging.canvas import Canvas
 from pnp_postprocess.core.scaling import FAMILIAR_RADIUS
 from pnp_postprocess.morphology.shape import cross_section, spreads
 

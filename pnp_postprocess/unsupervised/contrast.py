@@ -6,8 +6,13 @@ import numpy as np
 from scipy import ndimage
 
 from pnp_postprocess.core.scaling import factors_for, shrink
-from pnp_postprocess.morphology.shape import label_pieces
-from pnp_postprocess.ridges import line_responses, polarity_and_scale, remove_background, sample
+from pnp_postprocess.morphology.components import label_components
+from pnp_postprocess.unsupervised.ridges import (
+    line_responses,
+    polarity_and_scale,
+    remove_background,
+    sample,
+)
 
 SIGNS = {"auto": 0, "bright": 1, "dark": -1}
 RIM = 3  # voxels at the edge of a field of view, which are often already dark
@@ -70,7 +75,7 @@ def measure_contrast(
     edges = np.maximum(PEAK_SHARE * peaks, peaks / 2 - 5 * threshold)  # half-way, far above noise
     f /= 2 * np.maximum(edges, thresholds)
     # A piece that is hardly anywhere strong is only faint evidence.
-    pieces, count = label_pieces(f > 0.5)
+    pieces, count = label_components(f > 0.5)
     weak = np.bincount(pieces[f > STRONG / 2], minlength=count + 1) <= FEW
     f[weak[pieces] & (pieces > 0)] *= 0.6
     return Contrast(f.clip(0, 1.5) * inside, factors, spacing)

@@ -7,14 +7,14 @@ import numpy as np
 from scipy import special
 from skimage.color import rgb2gray
 
-from pnp_postprocess.contrast import SIGNS, Contrast, measure_contrast
 from pnp_postprocess.core.errors import InputError
 from pnp_postprocess.core.inputs import Spacing, spatial, spatial_spacing
 from pnp_postprocess.core.scaling import enlarge
-from pnp_postprocess.reconnector import Reconnector
+from pnp_postprocess.fbpd.solver import DataTerm, Solver
+from pnp_postprocess.reconnector.trained import Reconnector
 from pnp_postprocess.refinement import refine
 from pnp_postprocess.rules import NEVER, Rules
-from pnp_postprocess.solver import DataTerm, Solver
+from pnp_postprocess.unsupervised.contrast import SIGNS, Contrast, measure_contrast
 
 SMOOTHING = 0.2  # λ, for an image scaled so that the noise is about a quarter
 TV_STEPS = 60

@@ -5,9 +5,9 @@ from functools import partial
 import numpy as np
 
 from pnp_postprocess.core.scaling import enlarge, shrink
-from pnp_postprocess.reconnector import Reconnector
+from pnp_postprocess.fbpd.solver import DataTerm, Solver
+from pnp_postprocess.reconnector.trained import Reconnector
 from pnp_postprocess.rules import Rules
-from pnp_postprocess.solver import DataTerm, Solver
 
 SMOOTHING_STEPS = 5
 

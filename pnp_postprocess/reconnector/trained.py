@@ -14,7 +14,7 @@ import torch
 
 from pnp_postprocess.core.errors import InputError
 from pnp_postprocess.core.grid import bounding_box
-from pnp_postprocess.network import ReconnectorNet
+from pnp_postprocess.reconnector.network import ReconnectorNet
 
 FORMAT, VERSION = "nnunet-curvi reconnector", 1
 # A picture's tile stays near the cache's size. A volume's takes about 1 GB with its margin.
@@ -79,7 +79,9 @@ class Reconnector:
     def shipped(ndim: int) -> "Reconnector":
         return Reconnector(
             (
-                resources.files("pnp_postprocess") / "weights" / f"reconnector{ndim}d.safetensors"
+                resources.files("pnp_postprocess.reconnector")
+                / "weights"
+                / f"reconnector{ndim}d.safetensors"
             ).read_bytes()
         )
 

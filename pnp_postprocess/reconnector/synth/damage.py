@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import ndimage, spatial, special
 
-from pnp_postprocess.synth.anatomy import log_uniform, turned, unit, wander
-from pnp_postprocess.synth.tubes import Tubes
+from pnp_postprocess.reconnector.synth.anatomy import log_uniform, turned, unit, wander
+from pnp_postprocess.reconnector.synth.tubes import Tubes
 
 RADIUS_CLASSES = 4
 

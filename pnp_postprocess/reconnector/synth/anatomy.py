@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage, spatial
 
-from pnp_postprocess.synth.tubes import Tubes
+from pnp_postprocess.reconnector.synth.tubes import Tubes
 
 STEP = 0.7  # under one voxel, so that a drawn centerline is connected
 

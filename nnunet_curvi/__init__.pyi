@@ -1,0 +1,5 @@
+from .evaluation.metrics import evaluate as evaluate
+from .htc.loss import HTCLoss as HTCLoss
+from .ssl.convert import use_ssl_convs as use_ssl_convs
+from .ssl.layers import SSLConv2d as SSLConv2d
+from .ssl.layers import SSLConv3d as SSLConv3d

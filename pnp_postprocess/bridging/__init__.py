@@ -1,0 +1,1 @@
+"""From a refined probability to changes: candidates, scoring, selection and rasterization."""

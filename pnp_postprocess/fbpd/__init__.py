@@ -1,0 +1,1 @@
+"""The forward-backward primal-dual (FBPD) solver: data terms, priors and the iteration."""

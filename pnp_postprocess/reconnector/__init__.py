@@ -1,0 +1,1 @@
+"""The learned prior: its network, its weights and the synthetic pairs that train it."""
