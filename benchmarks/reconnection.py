@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scoring import data_folder, score, summarize
 
-from nnunet_curvi.console import print_table
-from nnunet_curvi.io.cases import find_cases, partners
+from nnunet_curvi.cli.console import print_table
+from nnunet_curvi.io.discovery import find_cases, partners
 from nnunet_curvi.io.formats import read_image
 from nnunet_curvi.io.masks import read_mask
 from nnunet_curvi.io.probabilities import read_probabilities
-from nnunet_curvi.io.schema import Scheme
+from nnunet_curvi.io.schema import LabelSchema
 from nnunet_curvi.label_maps import refine_structure
 from pnp_postprocess import Reconnector, refine, segment
 from pnp_postprocess.morphology.components import label_components
@@ -84,7 +84,7 @@ def correct_labels(_: argparse.Namespace) -> Iterator[dict]:
             labels = mask.labels.copy()
             changes = [
                 change
-                for structure in Scheme.of_classes(mask.classes).structures
+                for structure in LabelSchema.of_classes(mask.classes).structures
                 for change in refine_structure(labels, structure, spacing=mask.image.spacing) or []
             ]
             bridges.append(sum(change.kind == "bridge" for change in changes))

@@ -6,6 +6,7 @@ python benchmarks/reconnector_variants.py FOLDER
 import sys
 from pathlib import Path
 
+from nnunet_curvi.cli.console import show_log
 from nnunet_curvi.nnunet.workspace import Workspace
 
 # Dataset number, flags of `curvi synth`, and options of the trainer.
@@ -16,6 +17,7 @@ VARIANTS = {
     "remove-only": (903, ("--no-gaps",), ()),
 }
 
+show_log()
 work = Workspace(Path(sys.argv[1]), workers=1)
 for name, (dataset, flags, options) in VARIANTS.items():
     if not list(work.folder.glob(f"raw/Dataset{dataset}_*")):

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from nnunet_curvi.evaluation.cases import Reference
 from nnunet_curvi.evaluation.metrics import Metrics, evaluate, mean_metrics
-from nnunet_curvi.io.cases import find_cases, partners
-from nnunet_curvi.io.schema import Scheme
+from nnunet_curvi.evaluation.reference import Reference
+from nnunet_curvi.io.discovery import find_cases, partners
+from nnunet_curvi.io.schema import LabelSchema
 
 SHOWN = ("dice", "cldice", "mcc", "b0", "b0_raw", "eps_b0", "b1", "reach", "new_right", "lost")
 
@@ -37,12 +37,12 @@ def summarize(cases: list[Metrics]) -> Metrics:
 
 
 def score_folder(folder: Path, truth: Path, *, before: Path) -> list[dict[str, object]]:
-    cases, scheme = find_cases(folder), Scheme.read(before / "dataset.json")
+    cases, schema = find_cases(folder), LabelSchema.read(before / "dataset.json")
     truths, earlier = partners(cases, truth), partners(cases, before)
-    scores: dict[str, list[Metrics]] = {s.name: [] for s in scheme.structures}
+    scores: dict[str, list[Metrics]] = {s.name: [] for s in schema.structures}
     for name, file in cases.items():
         reference = Reference(truths[name], ignore=None)
-        for s in scheme.structures:
+        for s in schema.structures:
             ours, unrefined = (s.mask(reference.read(path)) for path in (file, earlier[name]))
             scores[s.name].append(score(ours, s.mask(reference.labels), before=unrefined))
     return [{"class": name, **summarize(rows)} for name, rows in scores.items()]

@@ -21,7 +21,7 @@ from ssl_network import stock_network
 from timing import best_of, hardware
 
 from nnunet_curvi import HTCLoss, evaluate, use_ssl_convs
-from nnunet_curvi.console import print_table
+from nnunet_curvi.cli.console import print_table
 from nnunet_curvi.io.formats import read_image
 from nnunet_curvi.io.masks import read_mask
 from nnunet_curvi.io.probabilities import read_probabilities

@@ -19,7 +19,7 @@ from scoring import score_folder
 from study_data import TASKS, prepare
 from timing import hardware
 
-from nnunet_curvi.console import print_table
+from nnunet_curvi.cli.console import print_table, show_log
 from nnunet_curvi.io.safely import read_json, write_json
 from nnunet_curvi.nnunet.workspace import Workspace
 
@@ -148,6 +148,7 @@ def main() -> None:
     parser.add_argument("--device", default="cpu")
     args = parser.parse_args()
     os.environ["nnUNet_extTrainer"] = str(Path(__file__).resolve().with_name("lookup"))
+    show_log()
     work = Workspace(args.folder, workers=min(os.cpu_count() or 1, 12))
     study = Study(work, args.preset, args.epochs, args.device, args.seeds)
     print(hardware(args.device))

@@ -7,8 +7,8 @@ from pathlib import Path
 import SimpleITK as sitk
 from scoring import data_folder
 
-from nnunet_curvi.io.cases import find_cases
 from nnunet_curvi.io.conversion import write_channels
+from nnunet_curvi.io.discovery import find_cases
 from nnunet_curvi.io.formats import read_image
 from nnunet_curvi.io.safely import read_json, replacing
 from nnunet_curvi.nnunet.workspace import Workspace

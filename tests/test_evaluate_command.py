@@ -11,7 +11,7 @@ from scipy import stats
 from shapes import cut_tube
 
 from nnunet_curvi import evaluate
-from nnunet_curvi.io.conversion import write_nifti
+from nnunet_curvi.io.formats.nifti import write_nifti
 
 GAPS = {"=1+1": 2, "<script>document.title='run'<": 9, "plain": 4}
 

@@ -9,7 +9,7 @@ from nnunetv2.experiment_planning.verify_dataset_integrity import verify_dataset
 from PIL import Image
 from shapes import cut_tube
 
-from nnunet_curvi.io.cases import find_cases, partners
+from nnunet_curvi.io.discovery import find_cases, partners
 from pnp_postprocess import InputError
 
 IMPORT = ("import", "-i", "images", "-ref", "masks", "-d", 5)

@@ -11,7 +11,7 @@ from nnunet_tools import BRIEF, command, edit_plans, preprocess
 from PIL import Image
 from shapes import cut_tube
 
-from nnunet_curvi.io.conversion import write_nifti
+from nnunet_curvi.io.formats.nifti import write_nifti
 
 ROOT = Path(__file__).parents[1]
 PAGES = ("README.md", "docs/evaluation.md", "docs/postprocessing.md", "docs/segmentation.md")

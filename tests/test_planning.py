@@ -7,7 +7,7 @@ from nnunet_tools import command, edit_plans, plans_file
 from nnunetv2.utilities.plans_handling.plans_handler import PlansManager
 from shapes import tube
 
-from nnunet_curvi.io.conversion import write_nifti
+from nnunet_curvi.io.formats.nifti import write_nifti
 from nnunet_curvi.planning.memory import memory_ratio, step_bytes
 
 DATASET = {

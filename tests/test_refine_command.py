@@ -15,7 +15,7 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 from shapes import broken_tree, cut_tube, pieces, tube
 
-from nnunet_curvi.io.conversion import write_nifti
+from nnunet_curvi.io.formats.nifti import write_nifti
 from nnunet_curvi.io.masks import read_mask
 from pnp_postprocess import refine
 

@@ -5,7 +5,7 @@ from scipy import ndimage
 from shapes import cut_tube, pieces
 
 from nnunet_curvi.evaluation.metrics import evaluate
-from nnunet_curvi.io.conversion import write_nifti
+from nnunet_curvi.io.formats.nifti import write_nifti
 from nnunet_curvi.io.masks import read_mask
 from pnp_postprocess import segment
 from pnp_postprocess.reconnector.synth import random_image

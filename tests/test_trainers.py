@@ -22,7 +22,7 @@ from nnunet_tools import (
 from shapes import tube
 
 from nnunet_curvi import SSLConv2d, SSLConv3d
-from nnunet_curvi.io.conversion import write_nifti
+from nnunet_curvi.io.formats.nifti import write_nifti
 from pnp_postprocess import InputError
 
 SHAPE = (8, 32, 32)

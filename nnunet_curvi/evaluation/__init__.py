@@ -1,1 +1,1 @@
-"""Metrics of overlap and topology, and the report that shows them."""
+"""Metrics of overlap and topology, their summaries, and the choice of postprocessing by them."""

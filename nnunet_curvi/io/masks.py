@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from nnunet_curvi.io.formats import Image, read_image, require_same_grid
+from nnunet_curvi.io.formats import read_image
+from nnunet_curvi.io.image import Image, require_same_grid
 from pnp_postprocess.core.errors import InputError
 from pnp_postprocess.core.grid import distinct_values
 

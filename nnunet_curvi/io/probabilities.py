@@ -7,7 +7,7 @@ import numpy as np
 
 from nnunet_curvi.io.masks import Mask
 from nnunet_curvi.io.safely import reading
-from nnunet_curvi.io.schema import Scheme
+from nnunet_curvi.io.schema import LabelSchema
 from pnp_postprocess.core.errors import InputError
 
 TOLERATED = 0.1  # the share of the foreground in which mask and probabilities may disagree
@@ -34,23 +34,23 @@ def _orientations(probabilities: np.ndarray, mask: Mask) -> Iterator[np.ndarray]
         yield orientations.apply_orientation(probabilities.T, back).T
 
 
-def _disagreement(probabilities: np.ndarray, mask: Mask, scheme: Scheme) -> float:
+def _disagreement(probabilities: np.ndarray, mask: Mask, schema: LabelSchema) -> float:
     if probabilities.shape[1:] != mask.labels.shape or any(
-        s.channel >= len(probabilities) for s in scheme.structures
+        s.channel >= len(probabilities) for s in schema.structures
     ):
         return np.inf
     foreground = mask.labels != 0
     channels = (
-        [s.channel for s in scheme.structures]
-        if scheme.painting_order
+        [s.channel for s in schema.structures]
+        if schema.painting_order
         else range(1, len(probabilities))
     )
     wrong = sum(np.count_nonzero((probabilities[c] > 0.6) & ~foreground) for c in channels)
-    for structure in scheme.structures:
+    for structure in schema.structures:
         # A region is painted over by those after it, so only its own label implies its channel.
         label = (
-            scheme.painting_order[structure.channel]
-            if scheme.painting_order
+            schema.painting_order[structure.channel]
+            if schema.painting_order
             else structure.labels[0]
         )
         wrong += np.count_nonzero(
@@ -60,9 +60,9 @@ def _disagreement(probabilities: np.ndarray, mask: Mask, scheme: Scheme) -> floa
     return float(wrong) / max(int(np.count_nonzero(foreground)), 1)
 
 
-def aligned(probabilities: np.ndarray, mask: Mask, scheme: Scheme, source: Path) -> np.ndarray:
+def aligned(probabilities: np.ndarray, mask: Mask, schema: LabelSchema, source: Path) -> np.ndarray:
     """`(channels, *mask shape)`. The mask itself tells which reader wrote the probabilities."""
-    scored = [(_disagreement(p, mask, scheme), p) for p in _orientations(probabilities, mask)]
+    scored = [(_disagreement(p, mask, schema), p) for p in _orientations(probabilities, mask)]
     disagreement, best = min(scored, key=lambda pair: pair[0])
     if disagreement > TOLERATED:
         cause = (

@@ -61,7 +61,7 @@ def copy_file(source: Path, target: Path) -> None:
 
 
 def keep_earlier(*files: Path) -> list[Path]:
-    """Copy those of the files that exist to `name.1.ending`, or the next number free for all."""
+    """Copy those of the files that exist to `name.1.suffix`, or the next number free for all."""
     number = 1
     while any(file.with_suffix(f".{number}{file.suffix}").exists() for file in files):
         number += 1

@@ -23,17 +23,17 @@ class Structure:
 
 
 @dataclass(frozen=True)
-class Scheme:
+class LabelSchema:
     structures: list[Structure]
     ignore: int | None = None
     painting_order: tuple[int, ...] | None = None  # nnU-Net's regions_class_order
 
     @staticmethod
-    def of_classes(classes: Iterable[int]) -> "Scheme":
-        return Scheme([Structure(str(label), (label,), label) for label in sorted(classes)])
+    def of_classes(classes: Iterable[int]) -> "LabelSchema":
+        return LabelSchema([Structure(str(label), (label,), label) for label in sorted(classes)])
 
     @staticmethod
-    def read(dataset_json: Path) -> "Scheme":
+    def read(dataset_json: Path) -> "LabelSchema":
         content = read_json(dataset_json)
         with reading(dataset_json, 'a dataset.json with "labels"'):
             named = {
@@ -42,15 +42,15 @@ class Scheme:
             ignore = named.pop("ignore", (None,))[0]
             named = {name: labels for name, labels in named.items() if any(labels)}
             if all(len(labels) == 1 for labels in named.values()):
-                return Scheme(
+                return LabelSchema(
                     [Structure(name, labels, labels[0]) for name, labels in named.items()], ignore
                 )
             order = content.get("regions_class_order")
             regions = [Structure(name, labels, i) for i, (name, labels) in enumerate(named.items())]
-            return Scheme(regions, ignore, order and tuple(order))
+            return LabelSchema(regions, ignore, order and tuple(order))
 
     @staticmethod
-    def near(*places: Path) -> "Scheme | None":
+    def near(*places: Path) -> "LabelSchema | None":
         """From the `dataset.json` that nnU-Net leaves with predictions, folds and labels."""
         for place in places:
             folder = place.resolve() if place.is_dir() else place.resolve().parent
@@ -63,7 +63,7 @@ class Scheme:
             }
             for candidate in (folder, *folder.parents[: above.get(folder.name, 0)]):
                 if (candidate / "dataset.json").is_file():
-                    return Scheme.read(candidate / "dataset.json")
+                    return LabelSchema.read(candidate / "dataset.json")
         return None
 
     def unknown(self, classes: Iterable[int]) -> list[int]:

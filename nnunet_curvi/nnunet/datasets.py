@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nnunet_curvi.io.conversion import write_nifti
+from nnunet_curvi.io.formats.nifti import write_nifti
 from nnunet_curvi.io.safely import replacing, write_json
 
 

@@ -8,7 +8,7 @@ import sys
 import sysconfig
 from pathlib import Path
 
-from nnunet_curvi.console import stage
+from nnunet_curvi.io.log import timed
 from pnp_postprocess.core.errors import InputError
 
 
@@ -27,7 +27,7 @@ class Workspace:
         # The commands lie beside this Python even where its environment was never activated.
         places = [sysconfig.get_path("scripts"), str(Path(sys.argv[0]).parent), *os.get_exec_path()]
         words = [program, *map(str, arguments)]
-        with stage(shlex.join(words)):
+        with timed(shlex.join(words)):
             done = subprocess.run(
                 [shutil.which(program, path=os.pathsep.join(places)) or program, *words[1:]],
                 cwd=self.folder,

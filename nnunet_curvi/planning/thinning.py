@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from nnunet_curvi.io.cases import find_cases
+from nnunet_curvi.io.discovery import find_cases
 from nnunet_curvi.io.masks import read_mask
-from nnunet_curvi.io.schema import Scheme
+from nnunet_curvi.io.schema import LabelSchema
 from pnp_postprocess.core.grid import as_triple
 from pnp_postprocess.morphology.shape import centerline_radii
 
@@ -16,12 +16,12 @@ SAMPLED_CASES = 8
 TOLERATED_SHARE = 0.1
 
 
-def thinning_warnings(plans: dict[str, Any], labels: Path, scheme: Scheme) -> Iterator[str]:
+def thinning_warnings(plans: dict[str, Any], labels: Path, schema: LabelSchema) -> Iterator[str]:
     files = list(find_cases(labels).values())
     cases = []
     for file in files[:: -(-len(files) // SAMPLED_CASES)]:
         mask = read_mask(file)
-        vessels = (mask.labels != 0) & (mask.labels != (scheme.ignore or 0))
+        vessels = (mask.labels != 0) & (mask.labels != (schema.ignore or 0))
         radii = centerline_radii(vessels, mask.image.spacing)[1]
         cases.append((2 * radii, as_triple(mask.image.spacing, np.inf)[plans["transpose_forward"]]))
     for name, configuration in plans["configurations"].items():

@@ -10,20 +10,21 @@ from typing import Any
 
 import numpy as np
 
-from nnunet_curvi.batch import Destination, Record, guarded
-from nnunet_curvi.change_record import CHANGE_CODES, COLUMNS, caption, change_row, write_change_map
-from nnunet_curvi.console import out
-from nnunet_curvi.devices import require_device
-from nnunet_curvi.evaluation.figures import case_figures
-from nnunet_curvi.evaluation.report import write_report
-from nnunet_curvi.io.cases import case_name
-from nnunet_curvi.io.formats import Image
+from nnunet_curvi.cli.console import out
+from nnunet_curvi.io.changes import CHANGE_CODES, COLUMNS, caption, change_row, write_change_map
+from nnunet_curvi.io.conversion import lossless_suffix
+from nnunet_curvi.io.discovery import case_name
+from nnunet_curvi.io.image import Image
 from nnunet_curvi.io.masks import Mask
 from nnunet_curvi.io.safely import digest
-from nnunet_curvi.io.schema import Scheme, Structure
+from nnunet_curvi.io.schema import LabelSchema, Structure
 from nnunet_curvi.io.tables import write_csv
 from nnunet_curvi.label_maps import refine_structure
+from nnunet_curvi.pipelines.shared.batch import Destination, Record, guarded
+from nnunet_curvi.pipelines.shared.devices import require_device
 from nnunet_curvi.postprocessing import Step, open_embedded, read_steps, reconnect_labels
+from nnunet_curvi.report.figures import case_figures
+from nnunet_curvi.report.page import write_report
 from pnp_postprocess.bridging.editing import Change
 from pnp_postprocess.core.errors import InputError
 from pnp_postprocess.morphology.components import component_voxels, label_components
@@ -62,22 +63,22 @@ class Refiner:
         return repr(self), [digest(file) for file in files]
 
     def refine(
-        self, name: str, mask: Mask, scheme: Scheme, probabilities: np.ndarray | None, to: Path
+        self, name: str, mask: Mask, schema: LabelSchema, probabilities: np.ndarray | None, to: Path
     ) -> Record:
-        if unknown := scheme.unknown(mask.classes):
+        if unknown := schema.unknown(mask.classes):
             raise InputError(
                 f"{mask.image.path} holds the label {unknown[0]}, which its dataset.json lacks. "
                 "Move one of them away."
             )
         start = time.perf_counter()
         refined, changes, notes = mask.labels.copy(), [], []
-        for structure, made in self._apply(refined, mask.image, scheme, probabilities):
+        for structure, made in self._apply(refined, mask.image, schema, probabilities):
             if made is None:
                 notes.append(f"; class {structure.name} is not tubular and stays as it is")
             changes += [(structure.name, change) for change in made or []]
         if self.change_maps:
             with guarded(
-                to.parent / "change_maps" / (case_name(to) + mask.image.plain_ending)
+                to.parent / "change_maps" / (case_name(to) + lossless_suffix(mask.image))
             ) as file:
                 write_change_map(mask, [change for _, change in changes], file)
         mask.write(refined, to)
@@ -109,12 +110,16 @@ class Refiner:
         return record
 
     def _apply(
-        self, labels: np.ndarray, image: Image, scheme: Scheme, probabilities: np.ndarray | None
+        self,
+        labels: np.ndarray,
+        image: Image,
+        schema: LabelSchema,
+        probabilities: np.ndarray | None,
     ) -> Iterator[tuple[Structure, list[Change] | None]]:
-        every: list[Step] = [(reconnect_labels, {"labels": s.labels}) for s in scheme.structures]
+        every: list[Step] = [(reconnect_labels, {"labels": s.labels}) for s in schema.structures]
         for function, stored in every if self.steps is None else self.steps:
             if function is not reconnect_labels:  # nnU-Net's own, which only removes
-                yield from _apply_foreign(labels, scheme, function, stored)
+                yield from _apply_foreign(labels, schema, function, stored)
                 continue
             options = {
                 key: value for key, value in stored.items() if key not in ("labels", "spacing")
@@ -122,7 +127,7 @@ class Refiner:
             options["reconnector"] = options.get("reconnector") and open_embedded(
                 options["reconnector"]
             )
-            for structure in scheme.structures:
+            for structure in schema.structures:
                 if set(structure.labels) == set(stored["labels"]) and set(structure.labels) <= set(
                     self.only_labels or structure.labels
                 ):
@@ -165,10 +170,10 @@ class Refiner:
 
 
 def _apply_foreign(
-    labels: np.ndarray, scheme: Scheme, function: Any, stored: dict[str, Any]
+    labels: np.ndarray, schema: LabelSchema, function: Any, stored: dict[str, Any]
 ) -> Iterator[tuple[Structure, list[Change]]]:
     kept = function(labels, **stored)
-    for structure in scheme.structures:
+    for structure in schema.structures:
         pieces = label_components(structure.mask(labels) & (kept == 0))[0]
         yield (
             structure,

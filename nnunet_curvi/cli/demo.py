@@ -4,7 +4,8 @@ from typing import Annotated
 
 from typer import Option
 
-from nnunet_curvi.console import out, print_table, stage
+from nnunet_curvi.cli.console import out, print_table
+from nnunet_curvi.io.log import timed
 from nnunet_curvi.nnunet.versions import require_supported_nnunet
 from nnunet_curvi.nnunet.workspace import Workspace
 from pnp_postprocess.core.errors import InputError
@@ -32,8 +33,8 @@ def demo(
     (output / MARK).touch()
     work = Workspace(Path(tempfile.mkdtemp(prefix="run-", dir=output)), workers=1)
 
-    with stage("Synthetic vessel images"):
-        from nnunet_curvi import demonstration
+    with timed("Synthetic vessel images"):
+        from nnunet_curvi.pipelines import demonstration
 
         demonstration.write_data(work.folder)
     model = ("-tr", "SSLHTCTrainer", "-p", "curviPlans")

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from nnunet_curvi.console import progress
-from nnunet_curvi.io.cases import find_cases
+from nnunet_curvi.cli.console import progress_bar
+from nnunet_curvi.io.discovery import find_cases
 from nnunet_curvi.io.masks import read_mask
-from nnunet_curvi.io.schema import Scheme
+from nnunet_curvi.io.schema import LabelSchema
 from pnp_postprocess.core.errors import InputError
 from pnp_postprocess.core.inputs import spatial, spatial_spacing
 from pnp_postprocess.morphology.shape import is_tubular
@@ -24,8 +24,8 @@ def pairs_from_labels(
     rng: np.random.Generator, source: Path, shape: tuple[int, ...], count: int, **options: Any
 ) -> Iterator[Pair]:
     """`count` pairs, shared evenly among the files, each from one tubular class or region."""
-    files, described, made = list(find_cases(source).values()), Scheme.near(source), 0
-    for done, file in enumerate(progress(files, "Making pairs"), 1):
+    files, described, made = list(find_cases(source).values()), LabelSchema.near(source), 0
+    for done, file in enumerate(progress_bar(files, "Making pairs"), 1):
         mask = read_mask(file)
         labels, spacing = (
             spatial(mask.labels),
@@ -37,7 +37,7 @@ def pairs_from_labels(
                 "kind."
             )
         structures = (
-            s.mask(labels) for s in (described or Scheme.of_classes(mask.classes)).structures
+            s.mask(labels) for s in (described or LabelSchema.of_classes(mask.classes)).structures
         )
         makers = [
             pairs_from_mask(rng, s, spacing, shape, **options)

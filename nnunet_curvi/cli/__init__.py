@@ -4,17 +4,17 @@ import sys
 
 import typer
 
-from nnunet_curvi.commands.demo import demo
-from nnunet_curvi.commands.determine import determine
-from nnunet_curvi.commands.evaluate import evaluate
-from nnunet_curvi.commands.export_reconnector import export_reconnector
-from nnunet_curvi.commands.import_dataset import import_dataset
-from nnunet_curvi.commands.plan import plan
-from nnunet_curvi.commands.predict import predict
-from nnunet_curvi.commands.refine import refine
-from nnunet_curvi.commands.segment import segment
-from nnunet_curvi.commands.synth import synth
-from nnunet_curvi.console import err
+from nnunet_curvi.cli.console import err, show_log
+from nnunet_curvi.cli.demo import demo
+from nnunet_curvi.cli.determine import determine
+from nnunet_curvi.cli.evaluate import evaluate
+from nnunet_curvi.cli.export_reconnector import export_reconnector
+from nnunet_curvi.cli.import_dataset import import_dataset
+from nnunet_curvi.cli.plan import plan
+from nnunet_curvi.cli.predict import predict
+from nnunet_curvi.cli.refine import refine
+from nnunet_curvi.cli.segment import segment
+from nnunet_curvi.cli.synth import synth
 from pnp_postprocess.core.errors import InputError
 
 app = typer.Typer(
@@ -41,6 +41,7 @@ def _repeat_fold_flag(words: list[str]) -> list[str]:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    show_log()
     try:
         app(_repeat_fold_flag(sys.argv[1:] if arguments is None else arguments), prog_name="curvi")
     except (InputError, OSError) as error:

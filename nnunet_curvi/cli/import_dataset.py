@@ -3,12 +3,13 @@ from typing import Annotated
 
 from typer import Option
 
-from nnunet_curvi.batch import Batch
-from nnunet_curvi.commands import flags
-from nnunet_curvi.console import out, stage
-from nnunet_curvi.io.cases import find_cases, find_channels, partners
+from nnunet_curvi.cli import flags
+from nnunet_curvi.cli.console import out
+from nnunet_curvi.io.discovery import find_cases, find_channels, partners
+from nnunet_curvi.io.log import timed
 from nnunet_curvi.io.safely import replacing, write_json
 from nnunet_curvi.nnunet.folders import new_dataset_folder
+from nnunet_curvi.pipelines.shared.batch import Batch
 
 
 def import_dataset(
@@ -32,17 +33,17 @@ def import_dataset(
     firsts = {case: files[0] for case, files in channels.items()}
     labels, fields = partners(firsts, references), partners(firsts, fov) if fov else {}
 
-    from nnunet_curvi.importing import Layout, Source, plain_names
+    from nnunet_curvi.nnunet.importing import Layout, Source, plain_names
 
     sources = {
         case: Source(files, labels[case], fields.get(case)) for case, files in channels.items()
     }
     batch = Batch()
-    with stage(f"Checked {len(sources)} cases"):
+    with timed(f"Checked {len(sources)} cases"):
         surveys = batch.each(sources, "Checking", lambda case: sources[case].survey())
     batch.finish()  # a dataset that silently lacks cases would be trained on for days
     layout, names = Layout(sources, surveys, modality), plain_names(sources)
-    with stage(f"Wrote {folder}"), replacing(folder) as draft:
+    with timed(f"Wrote {folder}"), replacing(folder) as draft:
         batch.each(
             sources, "Writing", lambda case: layout.write_case(sources[case], draft, names[case])
         )

@@ -3,13 +3,13 @@ from typing import Annotated
 
 from typer import Option
 
-from nnunet_curvi.batch import Batch, Destination, Record, guarded, share_of
-from nnunet_curvi.commands import flags
-from nnunet_curvi.console import stage
-from nnunet_curvi.io.cases import find_channels, partners
+from nnunet_curvi.cli import flags
+from nnunet_curvi.io.discovery import find_channels, partners
+from nnunet_curvi.io.log import timed
 from nnunet_curvi.io.safely import copy_file
 from nnunet_curvi.nnunet.folders import chosen_folds, model_folder
 from nnunet_curvi.nnunet.versions import require_supported_nnunet
+from nnunet_curvi.pipelines.shared.batch import Batch, Destination, Record, guarded, share_of
 from pnp_postprocess.core.errors import InputError
 
 
@@ -59,13 +59,13 @@ def predict(
         else {}
     )
 
-    with stage("Loading the model"):
+    with timed("Loading the model"):
         import torch
 
         from nnunet_curvi.io.probabilities import aligned
-        from nnunet_curvi.io.schema import Scheme
-        from nnunet_curvi.nnunet.predicting import Model
-        from nnunet_curvi.refining import Refiner
+        from nnunet_curvi.io.schema import LabelSchema
+        from nnunet_curvi.nnunet.model import Model
+        from nnunet_curvi.pipelines.shared.refiner import Refiner
 
         device = device or ("cuda" if torch.cuda.is_available() else "cpu")
         refiner = Refiner(
@@ -81,27 +81,27 @@ def predict(
         model = Model(
             folder, folds, checkpoint, device=device, mirroring=not disable_tta, step_size=step_size
         )
-        scheme = Scheme.read(folder / "dataset.json")
+        schema = LabelSchema.read(folder / "dataset.json")
     if model.is_cascade != bool(previous_stage):
         raise InputError("A cascade needs -prev_stage_predictions, and no other model takes them.")
     weights = [folder / f"fold_{fold}" / checkpoint for fold in folds]
 
     def predict_case(name: str) -> Record:
-        result = destination.image(name, model.ending, cases[name])
+        result = destination.image(name, model.suffix, cases[name])
 
         def work() -> Record:
             mask, probabilities = model.predict(cases[name], coarse.get(name))
             with guarded(destination.folder / "unrefined" / result.name) as file:
                 mask.write(mask.labels, file)
             return refiner.refine(
-                name, mask, scheme, aligned(probabilities, mask, scheme, cases[name][0]), result
+                name, mask, schema, aligned(probabilities, mask, schema, cases[name][0]), result
             )
 
         inputs = [*cases[name], *weights, *filter(None, [coarse.get(name)])]
         return destination.once(result, inputs, (refiner.fingerprint, step_size, disable_tta), work)
 
     batch = Batch()
-    with stage("Prediction and refinement"):
+    with timed("Prediction and refinement"):
         refiner.conclude(
             batch.each(cases, "Predicting", predict_case),
             destination,

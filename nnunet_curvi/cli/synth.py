@@ -3,8 +3,9 @@ from typing import Annotated
 
 from typer import Option
 
-from nnunet_curvi.commands import flags
-from nnunet_curvi.console import out, progress, stage
+from nnunet_curvi.cli import flags
+from nnunet_curvi.cli.console import out, progress_bar
+from nnunet_curvi.io.log import timed
 from nnunet_curvi.nnunet.folders import new_dataset_folder
 
 SHAPES = {2: (256, 256), 3: (72, 72, 72)}
@@ -31,7 +32,7 @@ def synth(
     import numpy as np
 
     from nnunet_curvi.nnunet.datasets import write_dataset
-    from nnunet_curvi.own_pairs import dimensions_of, pairs_from_labels
+    from nnunet_curvi.pipelines.own_pairs import dimensions_of, pairs_from_labels
     from pnp_postprocess.reconnector.synth import random_pair
 
     dim = dimensions_of(from_labels) if from_labels else dim
@@ -40,9 +41,9 @@ def synth(
     if from_labels:
         pairs = pairs_from_labels(np.random.default_rng(seed), from_labels, shape, count, **kinds)
     else:
-        seeds = progress(range(count), "Making pairs")
+        seeds = progress_bar(range(count), "Making pairs")
         pairs = (random_pair(np.random.default_rng([seed, case]), shape, **kinds) for case in seeds)
-    with stage(f"Wrote {folder}"):
+    with timed(f"Wrote {folder}"):
         write_dataset(
             folder,
             pairs,

@@ -6,8 +6,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeVar
 
-from nnunet_curvi.console import err, out, progress
-from nnunet_curvi.io.cases import ending_of
+from nnunet_curvi.cli.console import err, out, progress_bar
+from nnunet_curvi.io.discovery import suffix_of
 from nnunet_curvi.io.safely import digest, read_json, write_json
 from pnp_postprocess.core.errors import InputError
 
@@ -25,7 +25,7 @@ class Batch:
         self, names: Iterable[str], title: str, work: Callable[[str], Result]
     ) -> dict[str, Result]:
         results = {}
-        for name in progress(list(names), title):
+        for name in progress_bar(list(names), title):
             try:
                 results[name] = work(name)
             except (InputError, MemoryError, RuntimeError) as error:
@@ -61,7 +61,7 @@ class Destination:
 
     def __init__(self, output: Path, source: Path, *other_inputs: Path | None) -> None:
         self.file = (
-            output if source.is_file() and ending_of(output) and not output.is_dir() else None
+            output if source.is_file() and suffix_of(output) and not output.is_dir() else None
         )
         self.folder = output.parent if self.file else output
         if self.folder.is_file():
@@ -72,10 +72,10 @@ class Destination:
                     f"{output} is also an input, which is never overwritten. Give -o another place."
                 )
 
-    def image(self, name: str, ending: str, inputs: Iterable[Path]) -> Path:
-        path = self.file or self.folder / (name + ending)
-        if ending_of(path) != ending.lower():
-            raise InputError(f"{path} must end in {ending.lower()}, or be a folder.")
+    def image(self, name: str, suffix: str, inputs: Iterable[Path]) -> Path:
+        path = self.file or self.folder / (name + suffix)
+        if suffix_of(path) != suffix.lower():
+            raise InputError(f"{path} must end in {suffix.lower()}, or be a folder.")
         if any(path.resolve() == given.resolve() for given in inputs):
             raise InputError(
                 f"{path} is also an input, which is never overwritten. Give -o another place."

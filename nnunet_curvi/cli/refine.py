@@ -3,11 +3,10 @@ from typing import Annotated
 
 from typer import Option
 
-from nnunet_curvi.batch import Batch, Destination, Record, share_of
-from nnunet_curvi.commands import flags
-from nnunet_curvi.console import stage
-from nnunet_curvi.io.cases import ending_of, find_cases
-from nnunet_curvi.io.safely import copy_file
+from nnunet_curvi.cli import flags
+from nnunet_curvi.io.discovery import find_cases, suffix_of
+from nnunet_curvi.io.log import timed
+from nnunet_curvi.pipelines.shared.batch import Batch, Destination, Record, share_of
 
 
 def refine(
@@ -33,20 +32,20 @@ def refine(
     cases = share_of(find_cases(source), num_parts, part_id)
     destination = Destination(output, source)
 
-    from nnunet_curvi.io.formats import spacing_file
+    from nnunet_curvi.io.formats.tiff import copy_spacing_file
     from nnunet_curvi.io.masks import read_mask
     from nnunet_curvi.io.probabilities import aligned, read_probabilities
-    from nnunet_curvi.io.schema import Scheme
-    from nnunet_curvi.refining import Refiner
+    from nnunet_curvi.io.schema import LabelSchema
+    from nnunet_curvi.pipelines.shared.refiner import Refiner
 
     refiner = Refiner(
         strength, max_length, reconnector, postprocessing, labels or [], change_maps, report, device
     )
-    described = Scheme.read(dataset_json) if dataset_json else Scheme.near(source)
+    described = LabelSchema.read(dataset_json) if dataset_json else LabelSchema.near(source)
 
     def refine_case(name: str) -> Record:
         path = cases[name]
-        stem = path.name[: -len(ending_of(path))]
+        stem = path.name[: -len(suffix_of(path))]
         result = destination.image(stem, path.name.removeprefix(stem), [path])
         archives = (
             []
@@ -56,20 +55,19 @@ def refine(
 
         def work() -> Record:
             mask = read_mask(path)
-            scheme = described or Scheme.of_classes(mask.classes)
+            schema = described or LabelSchema.of_classes(mask.classes)
             probabilities = (
-                aligned(read_probabilities(archives[0]), mask, scheme, archives[0])
+                aligned(read_probabilities(archives[0]), mask, schema, archives[0])
                 if archives
                 else None
             )
-            if ending_of(path).startswith(".tif") and spacing_file(path).exists():
-                copy_file(spacing_file(path), spacing_file(result))
-            return refiner.refine(name, mask, scheme, probabilities, result)
+            copy_spacing_file(path, result)
+            return refiner.refine(name, mask, schema, probabilities, result)
 
         return destination.once(result, [path, *archives], (refiner.fingerprint, described), work)
 
     batch = Batch()
-    with stage("Refinement"):
+    with timed("Refinement"):
         refiner.conclude(
             batch.each(cases, "Refining", refine_case), destination, f".{part_id}" * (num_parts > 1)
         )

@@ -8,13 +8,14 @@ import skimage.data
 from matplotlib.figure import Figure
 from scipy import ndimage
 
-from nnunet_curvi.evaluation.figures import PIECES, piece_codes
 from nnunet_curvi.evaluation.metrics import evaluate, mean_metrics
-from nnunet_curvi.io.cases import find_cases
-from nnunet_curvi.io.conversion import write_nifti
-from nnunet_curvi.io.formats import read_image, write_picture
+from nnunet_curvi.io.discovery import find_cases
+from nnunet_curvi.io.formats import read_image
+from nnunet_curvi.io.formats.bitmap import write_png
+from nnunet_curvi.io.formats.nifti import write_nifti
 from nnunet_curvi.io.masks import read_mask
 from nnunet_curvi.nnunet.datasets import write_dataset
+from nnunet_curvi.report.figures import PIECES, piece_codes
 from pnp_postprocess.reconnector.synth import random_image
 
 SHAPE = (192, 192)
@@ -40,8 +41,8 @@ def write_data(folder: Path) -> None:
         write_nifti(image, folder / "images" / f"test{number}_0000.nii.gz")
         write_nifti(vessels, folder / "labels" / f"test{number}.nii.gz")
     retina = skimage.data.retina()
-    write_picture(retina, folder / "retina.png")
-    write_picture(ndimage.minimum_filter(retina.max(axis=2) > 30, 15), folder / "retina_fov.png")
+    write_png(retina, folder / "retina.png")
+    write_png(ndimage.minimum_filter(retina.max(axis=2) > 30, 15), folder / "retina_fov.png")
 
 
 def _masks(folder: Path) -> list[np.ndarray]:

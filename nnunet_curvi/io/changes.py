@@ -4,9 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
-from nnunet_curvi.batch import Record
-from nnunet_curvi.io.formats import Image
+from nnunet_curvi.io.conversion import write_lossless
+from nnunet_curvi.io.image import Image
 from nnunet_curvi.io.masks import Mask
+from nnunet_curvi.pipelines.shared.batch import Record
 from pnp_postprocess.bridging.editing import Change
 
 COLUMNS = (
@@ -39,7 +40,7 @@ def change_row(case: str, class_name: str, change: Change, image: Image, soft: b
         world = image.affine @ [*[*index, 0][:3], 1]
         row |= dict(zip(COLUMNS[6:9], world.tolist(), strict=False))
     if change.length is not None:
-        row |= {"length": change.length, "unit": image.unit}
+        row |= {"length": change.length, "unit": image.geometry.unit}
     return row | {
         "voxels": len(change.voxels),
         "lowest_probability": change.lowest_probability if soft else None,
@@ -57,4 +58,4 @@ def write_change_map(mask: Mask, changes: list[Change], to: Path) -> None:
     codes = (mask.labels != 0).astype(np.uint8)
     for change in changes:
         codes[tuple(change.voxels.T)] = CHANGE_CODES[change.kind]
-    mask.image.write_plain(codes, to)
+    write_lossless(codes, mask.image, to)

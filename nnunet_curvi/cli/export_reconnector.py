@@ -3,8 +3,8 @@ from typing import Annotated
 
 from typer import Option
 
-from nnunet_curvi.commands.flags import Configuration, Dataset, Plans
-from nnunet_curvi.console import out
+from nnunet_curvi.cli.console import out
+from nnunet_curvi.cli.flags import Configuration, Dataset, Plans
 from nnunet_curvi.io.safely import reading, replacing
 from nnunet_curvi.nnunet.folders import chosen_folds, model_folder
 from nnunet_curvi.nnunet.versions import require_supported_nnunet

@@ -4,13 +4,14 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from nnunet_curvi.batch import Batch
-from nnunet_curvi.commands import flags
-from nnunet_curvi.console import out, print_table, stage
-from nnunet_curvi.io.cases import find_cases, partners
+from nnunet_curvi.cli import flags
+from nnunet_curvi.cli.console import out, print_table
+from nnunet_curvi.io.discovery import find_cases, partners
+from nnunet_curvi.io.log import timed
 from nnunet_curvi.io.safely import keep_earlier, write_json
 from nnunet_curvi.nnunet.folders import chosen_folds, dataset_folder, model_folder
 from nnunet_curvi.nnunet.versions import require_supported_nnunet
+from nnunet_curvi.pipelines.shared.batch import Batch
 from pnp_postprocess.core.errors import InputError
 
 SHOWN = ("dice", "cldice", "reach", "b0_error", "new_right", "lost")
@@ -74,11 +75,11 @@ def determine(
 
     import numpy as np
 
-    from nnunet_curvi import choosing
-    from nnunet_curvi.evaluation.cases import Reference
+    from nnunet_curvi.evaluation import selection as choosing
     from nnunet_curvi.evaluation.metrics import Metrics, mean_metrics
+    from nnunet_curvi.evaluation.reference import Reference
     from nnunet_curvi.io.masks import labels_on_grid, read_mask
-    from nnunet_curvi.io.schema import Scheme
+    from nnunet_curvi.io.schema import LabelSchema
     from nnunet_curvi.postprocessing import Step, write_steps
     from pnp_postprocess.core.grid import as_triple
     from pnp_postprocess.reconnector.trained import Reconnector
@@ -91,23 +92,25 @@ def determine(
     surveyed = batch.each(cases, "Reading", survey).values()
     batch.finish()
     spacing = np.median([edges for edges, _ in surveyed], axis=0).tolist()
-    scheme = Scheme.read(dataset_json) if dataset_json else Scheme.near(home, references)
-    scheme = scheme or Scheme.of_classes({label for _, classes in surveyed for label in classes})
+    schema = LabelSchema.read(dataset_json) if dataset_json else LabelSchema.near(home, references)
+    schema = schema or LabelSchema.of_classes(
+        {label for _, classes in surveyed for label in classes}
+    )
     settings = {
         "max_length": max_length,
         "reconnector": reconnector and Reconnector.open(reconnector).content,
     }
-    candidates = {s: choosing.candidates(s, spacing, **settings) for s in scheme.structures}
+    candidates = {s: choosing.candidates(s, spacing, **settings) for s in schema.structures}
 
     def try_case(name: str) -> dict[Any, dict[str, Metrics]]:
-        reference = Reference(truths[name], ignore=scheme.ignore)
+        reference = Reference(truths[name], ignore=schema.ignore)
         labels = labels_on_grid(cases[name], reference.mask.image)
         return {
             s: dict(choosing.try_each(steps, s, labels, reference))
             for s, steps in candidates.items()
         }
 
-    with stage(f"Comparing on {len(cases)} cases"):
+    with timed(f"Comparing on {len(cases)} cases"):
         tried = batch.each(cases, "Comparing", try_case).values()
     batch.finish()
     chosen: list[Step] = []

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from nnunetv2.inference.predict_from_raw_data import nnUNetPredictor
 
-from nnunet_curvi.io.cases import ending_of
 from nnunet_curvi.io.conversion import write_channels
+from nnunet_curvi.io.discovery import suffix_of
 from nnunet_curvi.io.formats import read_image
 from nnunet_curvi.io.masks import Mask, read_mask
 from nnunet_curvi.io.safely import reading
@@ -37,7 +37,7 @@ class Model:
         )
         with reading(folder, "a trained model"), contextlib.redirect_stdout(io.StringIO()):
             self.predictor.initialize_from_trained_model_folder(str(folder), folds, checkpoint)
-        self.ending: str = self.predictor.dataset_json["file_ending"]
+        self.suffix: str = self.predictor.dataset_json["file_ending"]
         self.channels = len(self.predictor.dataset_json["channel_names"])
         self.reader = self.predictor.plans_manager.image_reader_writer_class()
         self.is_cascade = self.predictor.configuration_manager.previous_stage_name is not None
@@ -50,14 +50,14 @@ class Model:
                 f"{len(files)}. Name them CASE_0000, CASE_0001 and so on."
             )
         if (
-            self.ending != ".png"
+            self.suffix != ".png"
             and len(files) == self.channels
-            and all(file.name.endswith(self.ending) for file in files)
+            and all(file.name.endswith(self.suffix) for file in files)
         ):
             return files
-        if self.ending not in (".png", ".nii.gz"):
+        if self.suffix not in (".png", ".nii.gz"):
             raise InputError(
-                f"The model takes {self.ending} files, and {files[0]} is {ending_of(files[0])}. "
+                f"The model takes {self.suffix} files, and {files[0]} is {suffix_of(files[0])}. "
                 "Convert it."
             )
         each = self.channels // len(files)
@@ -65,7 +65,7 @@ class Model:
             path
             for i, file in enumerate(files)
             for path in write_channels(
-                read_image(file), each, scratch / "case", self.ending, first=i
+                read_image(file), each, scratch / "case", self.suffix, first=i
             )
         ]
 
@@ -80,6 +80,6 @@ class Model:
                 image, properties, coarse, None, True
             )
             # nnU-Net's writer restores the file's geometry, from which changes get their place.
-            unrefined = Path(scratch, "prediction" + self.ending)
+            unrefined = Path(scratch, "prediction" + self.suffix)
             self.reader.write_seg(labels, str(unrefined), properties)
             return read_mask(unrefined), probabilities

@@ -4,8 +4,9 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from nnunet_curvi.commands import flags
-from nnunet_curvi.console import err, out, print_table, stage
+from nnunet_curvi.cli import flags
+from nnunet_curvi.cli.console import err, out, print_table
+from nnunet_curvi.io.log import timed
 from nnunet_curvi.io.safely import keep_earlier, read_json, reading, write_json
 from nnunet_curvi.nnunet.folders import dataset_folder
 from nnunet_curvi.nnunet.versions import require_supported_nnunet
@@ -58,7 +59,7 @@ def plan(
             "row."
         )
 
-    from nnunet_curvi.io.schema import Scheme
+    from nnunet_curvi.io.schema import LabelSchema
     from nnunet_curvi.planning.presets import apply_preset, read_preset
     from nnunet_curvi.planning.thinning import thinning_warnings
     from nnunet_curvi.trainers.options import Options
@@ -77,7 +78,7 @@ def plan(
             if "architecture" in c and "spacing" in c
         }
     rows = []
-    with stage(f"Wrote {target}"):
+    with timed(f"Wrote {target}"):
         for configuration in plans["configurations"].values():
             if "curvi" in configuration or "inherits_from" not in configuration:
                 configuration["curvi"] = configuration.get("curvi", {}) | options
@@ -105,7 +106,7 @@ def plan(
         write_json(target, plans)
     print_table(chosen.get("description", "Network and patch are unchanged."), rows)
     for warning in thinning_warnings(
-        plans, folder / "gt_segmentations", Scheme.read(folder / "dataset.json")
+        plans, folder / "gt_segmentations", LabelSchema.read(folder / "dataset.json")
     ):
         err.print(f"Warning: {warning}", style="yellow")
     ready = [

@@ -7,21 +7,23 @@ from pathlib import Path
 
 from pnp_postprocess.core.errors import InputError
 
-PICTURES = (".png", ".tif", ".tiff", ".gif", ".bmp", ".ppm", ".pgm", ".jpg", ".jpeg")
-ENDINGS = (".nii.gz", ".nii", ".nrrd", ".mha", ".gipl", *PICTURES)
+NIFTI_SUFFIXES = (".nii.gz", ".nii")
+TIFF_SUFFIXES = (".tif", ".tiff")
+BITMAP_SUFFIXES = (".png", *TIFF_SUFFIXES, ".gif", ".bmp", ".ppm", ".pgm", ".jpg", ".jpeg")
+SUFFIXES = (*NIFTI_SUFFIXES, ".nrrd", ".mha", ".gipl", *BITMAP_SUFFIXES)
 MOST_CHANNELS_OF_ONE_CASE = 4
 ROLE = re.compile(
     r"0000|(training|train|test|manual|mask|label|seg|segmentation|gt|image|img|fov|pred)s?\d?"
 )
 
 
-def ending_of(path: Path) -> str:
-    """The image ending in lower case, or "" for any other file."""
-    return next((ending for ending in ENDINGS if path.name.lower().endswith(ending)), "")
+def suffix_of(path: Path) -> str:
+    """The image suffix in lower case, or "" for any other file."""
+    return next((suffix for suffix in SUFFIXES if path.name.lower().endswith(suffix)), "")
 
 
 def case_name(path: Path) -> str:
-    return unicodedata.normalize("NFC", path.name[: len(path.name) - len(ending_of(path))])
+    return unicodedata.normalize("NFC", path.name[: len(path.name) - len(suffix_of(path))])
 
 
 def find_cases(source: Path) -> dict[str, Path]:
@@ -36,13 +38,13 @@ def find_cases(source: Path) -> dict[str, Path]:
     cases: dict[str, Path] = {}
     for file in files:
         if (
-            ending_of(file)
+            suffix_of(file)
             and not file.is_dir()
             and (twin := cases.setdefault(case_name(file), file)) != file
         ):
             raise InputError(f"{twin} and {file} have the same case name. Move one of them away.")
     if not cases:
-        raise InputError(f"{source} holds no image. These endings are read: {' '.join(ENDINGS)}")
+        raise InputError(f"{source} holds no image. These suffixes are read: {' '.join(SUFFIXES)}")
     return cases
 
 

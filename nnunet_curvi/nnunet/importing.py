@@ -9,15 +9,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nnunet_curvi.io.conversion import fitting_ending, write_channels, write_on_grid
-from nnunet_curvi.io.formats import Image, read_image, require_same_grid
+from nnunet_curvi.io.conversion import nnunet_suffix, write_channels, write_for_nnunet
+from nnunet_curvi.io.formats import read_image
+from nnunet_curvi.io.image import Image, require_same_grid
 from nnunet_curvi.io.masks import labels_on_grid
 from pnp_postprocess.core.errors import InputError
 from pnp_postprocess.core.grid import distinct_values
 
 
 class Survey(NamedTuple):
-    ending: str
+    suffix: str
     ndim: int
     coloured: bool
     classes: list[int]
@@ -46,8 +47,8 @@ class Source:
     def survey(self) -> Survey:
         images, labels, _ = self.read()
         coloured = any(image.intensities().shape != image.shape for image in images)
-        ending = min(map(fitting_ending, images))  # ".nii.gz" sorts first, and holds everything
-        return Survey(ending, labels.ndim, coloured, distinct_values(labels).tolist())
+        suffix = min(map(nnunet_suffix, images))  # ".nii.gz" sorts first, and holds everything
+        return Survey(suffix, labels.ndim, coloured, distinct_values(labels).tolist())
 
 
 def plain_names(names: Iterable[str]) -> dict[str, str]:
@@ -78,7 +79,7 @@ class Layout:
                 f"{by_ndim[2]} is 2D and {by_ndim[3]} is 3D. Import them as two datasets."
             )
         first = next(iter(sources.values()))
-        self.ndim, self.ending = min(by_ndim), min(survey.ending for survey in surveys.values())
+        self.ndim, self.suffix = min(by_ndim), min(survey.suffix for survey in surveys.values())
         self.classes = sorted({label for survey in surveys.values() for label in survey.classes})
         if not self.classes:
             raise InputError(f"Every mask in {first.labels.parent} is empty. Check -ref.")
@@ -90,13 +91,13 @@ class Layout:
         images, labels, outside = source.read()
         for index, image in enumerate(images):
             write_channels(
-                image, 3 if self.rgb else 1, folder / "imagesTr" / name, self.ending, first=index
+                image, 3 if self.rgb else 1, folder / "imagesTr" / name, self.suffix, first=index
             )
         consecutive = np.searchsorted([0, *self.classes], np.arange(self.classes[-1] + 1))
         labels = consecutive.astype(np.uint8 if len(self.classes) < 254 else np.uint16)[labels]
         if outside is not None:
             labels[outside] = self.ignore
-        write_on_grid(labels, images[0], folder / "labelsTr" / (name + self.ending))
+        write_for_nnunet(labels, images[0], folder / "labelsTr" / (name + self.suffix))
 
     def dataset_json(self, names: dict[str, str]) -> dict[str, Any]:
         classes = (
@@ -111,6 +112,6 @@ class Layout:
                 )
             },
             "numTraining": len(names),
-            "file_ending": self.ending,
+            "file_ending": self.suffix,
             "original_names": {plain: name for name, plain in names.items() if plain != name},
         }

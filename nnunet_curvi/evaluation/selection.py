@@ -8,8 +8,8 @@ from nnunetv2.postprocessing.remove_connected_components import (
     remove_all_but_largest_component_from_segmentation,
 )
 
-from nnunet_curvi.evaluation.cases import Reference
 from nnunet_curvi.evaluation.metrics import Metrics
+from nnunet_curvi.evaluation.reference import Reference
 from nnunet_curvi.io.schema import Structure
 from nnunet_curvi.postprocessing import Step, reconnect_labels
 from pnp_postprocess.core.grid import as_volume

@@ -6,7 +6,7 @@ from typing import Any
 
 import jinja2
 
-from nnunet_curvi.console import out
+from nnunet_curvi.io.log import log
 from nnunet_curvi.io.safely import replacing
 
 Row = Mapping[str, Any]
@@ -22,9 +22,9 @@ def write_report(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    page = pages.get_template("report.html").stream(
+    page = pages.get_template("page.html").stream(
         title=title, tables=tables, cases=cases, note=note
     )
     with replacing(path) as draft:
         page.dump(str(draft), encoding="utf-8", errors="replace")
-    out.print(f"The report is {path}")
+    log.info(f"The report is {path}")

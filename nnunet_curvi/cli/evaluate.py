@@ -4,12 +4,13 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from nnunet_curvi.batch import Batch
-from nnunet_curvi.commands import flags
-from nnunet_curvi.console import out, print_table, stage
-from nnunet_curvi.io.cases import find_cases, partners
+from nnunet_curvi.cli import flags
+from nnunet_curvi.cli.console import out, print_table
+from nnunet_curvi.io.discovery import find_cases, partners
+from nnunet_curvi.io.log import timed
 from nnunet_curvi.io.safely import write_json
 from nnunet_curvi.io.tables import write_csv
+from nnunet_curvi.pipelines.shared.batch import Batch
 from pnp_postprocess.core.errors import InputError
 
 HEADLINE = ("dice", "cldice", "reach", "b0_error", "b1_error", "hd95", "new_right", "lost")
@@ -51,17 +52,17 @@ def evaluate(
     if unscored := len(find_cases(references)) - len(cases):
         out.print(f"{unscored} cases of {references} have no prediction and are not scored.")
 
-    from nnunet_curvi.evaluation.cases import Reference
-    from nnunet_curvi.evaluation.figures import case_figures
-    from nnunet_curvi.evaluation.report import write_report
+    from nnunet_curvi.evaluation.reference import Reference
     from nnunet_curvi.evaluation.summary import Score, comparisons, means
-    from nnunet_curvi.io.schema import Scheme
+    from nnunet_curvi.io.schema import LabelSchema
+    from nnunet_curvi.report.figures import case_figures
+    from nnunet_curvi.report.page import write_report
     from pnp_postprocess.core.grid import distinct_values
 
     described = (
-        Scheme.read(dataset_json)
+        LabelSchema.read(dataset_json)
         if dataset_json
-        else Scheme.near(references, *sources, *filter(None, [before]))
+        else LabelSchema.near(references, *sources, *filter(None, [before]))
     )
 
     def score_case(name: str) -> tuple[list[Score], list[dict[str, Any]]]:
@@ -75,8 +76,8 @@ def evaluate(
             for labels in (reference.labels, *maps.values())
             for label in distinct_values(labels)
         }
-        scheme = described or Scheme.of_classes(present or {1})
-        if unknown := scheme.unknown(present):
+        schema = described or LabelSchema.of_classes(present or {1})
+        if unknown := schema.unknown(present):
             raise InputError(
                 f"{truths[name]} or its prediction holds the label {unknown[0]}, which "
                 "dataset.json lacks. Pass the right -dataset_json."
@@ -90,7 +91,7 @@ def evaluate(
                     s.name,
                     reference.score(s, labels, unrefined, min_piece=min_piece, min_hole=min_hole),
                 )
-                for s in scheme.structures
+                for s in schema.structures
             ]
             scores += own
             if report:
@@ -111,7 +112,7 @@ def evaluate(
         return scores, pages
 
     batch = Batch()
-    with stage("Scoring"):
+    with timed("Scoring"):
         results = batch.each(cases, "Scoring", score_case).values()
     if scores := [score for own, _ in results for score in own]:
         rows, summary = [score.row() for score in scores], list(means(scores))

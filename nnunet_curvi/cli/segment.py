@@ -3,10 +3,10 @@ from typing import Annotated, Literal
 
 from typer import Option
 
-from nnunet_curvi.batch import Batch, Destination, Record, share_of
-from nnunet_curvi.commands import flags
-from nnunet_curvi.console import stage
-from nnunet_curvi.io.cases import find_cases, partners
+from nnunet_curvi.cli import flags
+from nnunet_curvi.io.discovery import find_cases, partners
+from nnunet_curvi.io.log import timed
+from nnunet_curvi.pipelines.shared.batch import Batch, Destination, Record, share_of
 
 
 def segment(
@@ -34,9 +34,10 @@ def segment(
     import numpy as np
 
     import pnp_postprocess
-    from nnunet_curvi.devices import require_device
+    from nnunet_curvi.io.conversion import lossless_suffix, write_lossless
     from nnunet_curvi.io.formats import read_image
     from nnunet_curvi.io.masks import labels_on_grid
+    from nnunet_curvi.pipelines.shared.devices import require_device
 
     require_device(device)
     prior = pnp_postprocess.Reconnector.open(reconnector) if reconnector else None
@@ -46,10 +47,10 @@ def segment(
             read_image(cases[name]),
             list(filter(None, (cases[name], fields.get(name), reconnector))),
         )
-        result = destination.image(name, image.plain_ending, inputs)
+        result = destination.image(name, lossless_suffix(image), inputs)
 
         def work() -> Record:
-            with stage(result.name):
+            with timed(result.name):
                 field = (
                     labels_on_grid(fields[name], image) if fields else np.ones(image.shape, bool)
                 )
@@ -63,8 +64,8 @@ def segment(
                     device=device,
                 )
                 # White shows in a picture viewer; volumes open as label maps.
-                image.write_plain(
-                    mask * np.uint8(255 if image.plain_ending == ".png" else 1), result
+                write_lossless(
+                    mask * np.uint8(255 if lossless_suffix(image) == ".png" else 1), image, result
                 )
             return {}
 

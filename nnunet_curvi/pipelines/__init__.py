@@ -1,0 +1,1 @@
+"""One function per `curvi` command."""

@@ -1,0 +1,1 @@
+"""What several pipelines use: batches, resuming, and the refinement of one case."""
