@@ -17,9 +17,7 @@ from nnunet_curvi.io.discovery import find_cases, partners
 from nnunet_curvi.io.formats import read_image
 from nnunet_curvi.io.masks import read_mask
 from nnunet_curvi.io.probabilities import read_probabilities
-from nnunet_curvi.io.schema import LabelSchema
-from nnunet_curvi.label_maps import refine_structure
-from pnp_postprocess import Reconnector, refine, segment
+from pnp_postprocess import Reconnector, apply_changes, find_label_changes, refine, segment
 from pnp_postprocess.morphology.components import label_components
 from pnp_postprocess.rules import RULES
 
@@ -81,12 +79,12 @@ def correct_labels(_: argparse.Namespace) -> Iterator[dict]:
         dice, bridges, pieces, lost = [], [], [], 0
         for file in find_cases(data_folder() / name).values():
             mask = read_mask(file)
-            labels = mask.labels.copy()
-            changes = [
-                change
-                for structure in LabelSchema.of_classes(mask.classes).structures
-                for change in refine_structure(labels, structure, spacing=mask.image.spacing) or []
-            ]
+            labels = mask.labels
+            changes = []
+            for label in mask.classes:
+                found = find_label_changes(labels, [label], spacing=mask.image.spacing) or []
+                labels = apply_changes(labels, found)
+                changes += found
             bridges.append(sum(change.kind == "bridge" for change in changes))
             pieces.append(label_components(mask.labels)[1])
             same = np.count_nonzero((labels == mask.labels) & (labels > 0))

@@ -15,8 +15,8 @@ import numpy as np
 import torch
 
 from nnunet_curvi.io.safely import reading, replacing
-from nnunet_curvi.io.schema import Structure
-from nnunet_curvi.label_maps import refine_structure
+from pnp_postprocess.changes import apply_changes
+from pnp_postprocess.label_maps import find_label_changes
 from pnp_postprocess.reconnector.trained import Reconnector
 
 Step = tuple[Callable[..., np.ndarray], dict[str, Any]]
@@ -34,25 +34,23 @@ def reconnect_labels(
     max_length: float | None = None,
     reconnector: bytes | None = None,
 ) -> np.ndarray:
-    """Reconnect one class or region of a label map `(z, y, x)`, or `(1, y, x)` for a picture.
+    """Reconnect one class or region of a label map `(z, y, x)`, or `(1, y, x)` for a 2D image.
 
     nnU-Net passes no geometry, so `spacing` is the dataset's median. `reconnector` is the content
     of a reconnector file, and not its path, so that it travels in an exported model.
     """
     if multiprocessing.parent_process() is not None:  # one of nnU-Net's workers
-        torch.set_num_threads(
-            min(torch.get_num_threads(), max((os.cpu_count() or 1) // NNUNET_WORKERS, 1))
-        )
-    refined = segmentation.copy()
-    refine_structure(
-        refined,
-        Structure("", tuple(labels), 0),
+        fair_share = max((os.cpu_count() or 1) // NNUNET_WORKERS, 1)
+        torch.set_num_threads(min(torch.get_num_threads(), fair_share))
+    changes = find_label_changes(
+        segmentation,
+        labels,
         spacing=np.array(spacing[-segmentation.ndim :], float),
         strength=strength,
         max_length=max_length,
         reconnector=reconnector and open_embedded(reconnector),
     )
-    return refined
+    return apply_changes(segmentation, changes or [])
 
 
 def read_steps(path: Path) -> list[Step]:

@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 from shapes import cut_tube, pieces, tube
 
-from nnunet_curvi.io.schema import Structure
-from nnunet_curvi.label_maps import refine_structure
-from pnp_postprocess.core.grid import widen
+from pnp_postprocess import apply_changes, find_label_changes
+from pnp_postprocess.core.grid import dilate
 
 both_dimensions = pytest.mark.parametrize("ndim", [2, 3])
 
@@ -12,7 +11,8 @@ both_dimensions = pytest.mark.parametrize("ndim", [2, 3])
 def refined(labels, *groups):
     labels = labels.astype(np.uint8)
     for group in groups:
-        refine_structure(labels, Structure("", group, 0), spacing=np.ones(labels.ndim))
+        changes = find_label_changes(labels, group, spacing=np.ones(labels.ndim))
+        labels = apply_changes(labels, changes)
     return labels
 
 
@@ -38,7 +38,7 @@ def test_a_bridge_neither_overwrites_nor_touches_another_label(ndim):
     result = refined(labels, (1,))
     assert pieces(result == 1) == 1
     assert (result == 2).sum() == 1
-    assert not (widen(result == 2) & (result == 1)).any()
+    assert not (dilate(result == 2) & (result == 1)).any()
 
 
 def test_a_region_is_mended_across_its_labels():
@@ -60,8 +60,7 @@ def test_an_organ_and_its_lesions_stay_as_they_are(ndim):
         ).T
 
     labels = (ball(28, 14, 1.7) | ball(58, 5) | ball(80, 1)).astype(np.uint8)
-    assert refine_structure(labels, Structure("liver", (1,), 1), spacing=np.ones(ndim)) is None
-    assert pieces(labels) == 3
+    assert find_label_changes(labels, [1], spacing=np.ones(ndim)) is None
 
 
 def test_a_small_piece_that_hangs_on_another_class_stays():

@@ -112,14 +112,14 @@ def test_orientation_does_not_change_the_result(turn):
 @given(st.lists(st.integers(1, 14), min_size=2, max_size=3), st.floats(0, 8), st.integers(0, 99))
 def test_each_changed_voxel_is_in_exactly_one_record(shape, power, seed):
     probabilities = np.random.default_rng(seed).random(shape) ** power
-    closed = np.random.default_rng(seed + 1).random(shape) < 0.05
+    forbidden = np.random.default_rng(seed + 1).random(shape) < 0.05
     mask = probabilities > 0.5
     touched = np.zeros(shape, int)
-    for change in find_changes(mask, probabilities, closed=closed):
+    for change in find_changes(mask, probabilities, forbidden=forbidden):
         at = tuple(change.voxels.T)
         touched[at] += 1
         assert (mask[at] == (change.kind == "removal")).all()
-        assert not closed[at].any()
+        assert not forbidden[at].any()
     assert touched.max() <= 1
 
 

@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pnp_postprocess.fbpd.solver import DataTerm, Solver
+from pnp_postprocess.fbpd.data_terms import DataTerm
+from pnp_postprocess.fbpd.solver import Solver
 
 
 def plain_iterations(u, cost, curvature, smoothing, tau, spacing, priors):
@@ -45,7 +46,9 @@ def test_a_slab_loses_the_contrast_that_theory_gives(thickness):
     """Two edges pull a slab of width w down by 2λ/w, and each side up by λ over its own width."""
     slab = np.zeros((20, 3, 3))
     slab[8:12] = 1
-    solver = Solver(DataTerm.near(slab), start=slab, smoothing=0.4, spacing=(thickness, 1, 1))
+    solver = Solver(
+        DataTerm.least_squares(slab), start=slab, smoothing=0.4, spacing=(thickness, 1, 1)
+    )
     expected = np.where(slab, 1 - 0.8 / (4 * thickness), 0.4 / (8 * thickness))
     np.testing.assert_allclose(solver.run(3000), expected, atol=1e-3)
 

@@ -8,7 +8,7 @@ from nnunet_curvi.io.conversion import write_lossless
 from nnunet_curvi.io.image import Image
 from nnunet_curvi.io.masks import Mask
 from nnunet_curvi.pipelines.shared.batch import Record
-from pnp_postprocess.bridging.editing import Change
+from pnp_postprocess.changes import Change
 
 COLUMNS = (
     "case",

@@ -1,47 +1,65 @@
-"""The mask's pieces, and the groups into which bridges join them."""
+"""The sizes of a mask's components, and of the groups into which bridges join them."""
 
+import copy
 import itertools
 
 import numpy as np
 
-from pnp_postprocess.bridging.canvas import Canvas
-from pnp_postprocess.core.scaling import FAMILIAR_RADIUS
-from pnp_postprocess.morphology.shape import cross_section, spreads
+from pnp_postprocess.bridging.padded_grid import PaddedGrid
+from pnp_postprocess.core.scaling import LARGEST_RADIUS
+from pnp_postprocess.morphology.shape import cross_section, line_length, variances
 
 
 class Groups:
-    """Each array has an entry per piece; a group's totals stand at the piece that names it."""
+    """Starts with each component as its own group. A group is named by one of its components.
 
-    def __init__(self, canvas: Canvas) -> None:
-        self.of = np.arange(canvas.count + 1)
-        self._members = [[piece] for piece in self.of]
-        owners, ndim = canvas.pieces[canvas.inside], len(canvas.shape)
-        voxels, indices = np.bincount(owners), canvas.indices(canvas.inside).T
+    Each array has an entry per component, and a group's totals stand at the entry that names it.
 
-        # Size is the length, in radii, of a typical vessel with the same volume.
-        radius = min(canvas.radius, FAMILIAR_RADIUS)  # beside thick trunks, a capillary is no speck
-        self.size = voxels * canvas.spacing.prod() / cross_section(radius, ndim) / radius
-        if ndim == 3:  # where a thin thread has next to no volume
-            extent = np.sqrt(12 * spreads(owners, indices, canvas.spacing))
-            self.size = np.maximum(self.size, extent / radius)
-        self.largest_member = self.size.copy()
-        mean_belief = np.bincount(owners, canvas.belief[canvas.inside]) / np.maximum(voxels, 1)
-        self.believed = self.size * mean_belief
+    Attributes:
+        of: the group of each component.
+        length: in radii, of a typical vessel with the same volume.
+        weighted_length: the length times the mean refined probability.
+        longest_member: the length of the group's longest component.
+        reaches_border: of the grid.
+        attached: to the forbidden mask, and so to something else such as another class.
+    """
 
-        self.leaves_image = np.zeros(len(self.of), bool)
+    def __init__(self, grid: PaddedGrid) -> None:
+        ndim = len(grid.shape)
+        components = grid.components[grid.foreground]
+        indices = grid.indices(grid.foreground).T
+        voxel_counts = np.bincount(components)
+        self.of = np.arange(grid.component_count + 1)
+
+        radius = min(grid.radius, LARGEST_RADIUS)  # or thick trunks would make capillaries small
+        self.length = voxel_counts * grid.spacing.prod() / cross_section(radius, ndim) / radius
+        if ndim == 3:  # a thin thread has next to no volume, so its extent counts too
+            extent = line_length(variances(components, indices, grid.spacing))
+            self.length = np.maximum(self.length, extent / radius)
+        self.longest_member = self.length.copy()
+        probability_sums = np.bincount(components, grid.refined_probability[grid.foreground])
+        self.weighted_length = self.length * (probability_sums / np.maximum(voxel_counts, 1))
+
+        self.reaches_border = np.zeros(len(self.of), bool)
         for axis, side in itertools.product(range(ndim), (1, -2)):
-            self.leaves_image[canvas.pieces.reshape(canvas.shape).take(side, axis)] = True
-        self.attached = np.zeros(len(self.of), bool)  # to something else, such as another class
-        if canvas.closed is not None:
-            self.attached[owners[canvas.closed[tuple(indices)]]] = True
+            self.reaches_border[grid.components.reshape(grid.shape).take(side, axis)] = True
+        self.attached = np.zeros(len(self.of), bool)
+        if grid.forbidden is not None:
+            self.attached[components[grid.forbidden[tuple(indices)]]] = True
+        self._members: dict[int, list[int]] = {}  # only of the groups that have grown
+
+    def copy(self) -> "Groups":
+        return copy.deepcopy(self)
 
     @property
     def largest(self) -> int:
-        return int(self.of[self.size.argmax()])
+        return int(self.of[self.length.argmax()])
 
     def merge(self, small: int, large: int) -> None:
-        self.of[self._members[small]] = large
-        self._members[large] += self._members[small]
-        self.largest_member[large] = self.largest_member[[small, large]].max()
-        for total in (self.size, self.believed, self.attached, self.leaves_image):
+        """Make the group `small` a part of the group `large`."""
+        moved = self._members.pop(small, [small])
+        self.of[moved] = large
+        self._members.setdefault(large, [large]).extend(moved)
+        self.longest_member[large] = self.longest_member[[small, large]].max()
+        for total in (self.length, self.weighted_length, self.attached, self.reaches_border):
             total[large] += total[small]

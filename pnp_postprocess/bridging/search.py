@@ -1,4 +1,7 @@
-"""The cheapest paths out of a mask, and the places where two of them meet."""
+"""The cheapest paths out of a mask, and the places where two of them meet.
+
+Numba infers a list's type from its first item, so `[item][:0]` spells an empty list of that type.
+"""
 
 from typing import NamedTuple
 
@@ -6,145 +9,156 @@ import numpy as np
 
 from pnp_postprocess.core.compiled import kernel
 
-TOLL = 0.05  # per voxel, so that the shorter of two certain paths wins
+LENGTH_PENALTY = 0.05  # per voxel, so that the shorter of two certain paths wins
 
 
 class Steps(NamedTuple):
-    """The moves to a neighbour in a flattened array that has a closed border."""
+    """The moves to a neighbour in a padded grid."""
 
     offsets: np.ndarray
-    efforts: np.ndarray  # what a move weighs in a path's cost
+    weights: np.ndarray  # of each move in a path's cost
     lengths: np.ndarray  # in the units of the spacing
 
 
 class Limits(NamedTuple):
-    """Where the paths out of each piece stop."""
+    """Where the paths out of each component stop."""
 
-    cost: np.ndarray  # per piece
-    belief: np.ndarray  # per piece
+    cost: np.ndarray  # the highest, per component
+    probability: np.ndarray  # the lowest, per component
     length: float
 
 
-class Fronts(NamedTuple):
-    """A forest of paths rooted in the mask, with one entry per voxel that it reached."""
+class PathForest(NamedTuple):
+    """Paths rooted in the mask. Each voxel that they reach is a node, with an entry per array."""
 
     voxel: np.ndarray
-    parent: np.ndarray  # -1 at a root
-    root: np.ndarray  # the mask voxel at which the path starts
+    parent: np.ndarray  # the node before it, or -1 at a root
+    root: np.ndarray  # the mask voxel at which its path starts
     cost: np.ndarray
     length: np.ndarray
-    weakest: np.ndarray  # the lowest belief on the path
+    lowest_probability: np.ndarray  # on its path
 
 
 @kernel()
-def _surprise(belief: float) -> float:
-    return TOLL - np.log(belief)
-
-
-@kernel()
-def spread(
+def grow_paths(
     seeds: np.ndarray,
-    pieces: np.ndarray,
+    components: np.ndarray,
     passable: np.ndarray,
-    belief: np.ndarray,
+    probability: np.ndarray,
     steps: Steps,
     limits: Limits,
-    entry: np.ndarray,
+    node_at: np.ndarray,
     cheapest: np.ndarray,
-) -> Fronts:
-    """Dijkstra's search from all seeds at once, at -log(belief) per unit of effort.
+) -> PathForest:
+    """Dijkstra's search from all seeds at once.
 
+    A move costs its weight times the sum of the negative log-probability and the length penalty.
     Paths wait in buckets of cost. No move is cheaper than a bucket is wide, so the order within
     one does not matter, and the time is linear in the voxels reached.
 
-    `entry` and `cheapest` come in as zeros. `entry` leaves as 1 + each voxel's place in the result.
+    `node_at` and `cheapest` come in as zeros. `node_at` leaves as 1 + each reached voxel's node.
     """
-    voxel, parent, root = [seeds[0]][:0], [0][:0], [seeds[0]][:0]
-    cost, length, weakest = [0.0][:0], [0.0][:0], [0.0][:0]
-    width = TOLL * steps.efforts.min()
-    buckets = [[(0, 0, 0.0, 0.0, 0.0, 0)][:0] for _ in range(int(limits.cost.max() / width) + 2)]
+    voxels = [seeds[0]][:0]
+    parents = [0][:0]
+    roots = [seeds[0]][:0]
+    costs = [0.0][:0]
+    lengths = [0.0][:0]
+    lowest_probabilities = [0.0][:0]
+    bucket_width = LENGTH_PENALTY * steps.weights.min()
+    bucket_count = int(limits.cost.max() / bucket_width) + 2
+    buckets = [[(0, 0, 0.0, 0.0, 0.0, 0)][:0] for _ in range(bucket_count)]
     for at in seeds:
         buckets[0].append((at, at, 0.0, 0.0, 1.0, -1))
-    for number in range(len(buckets) - 1):
-        for at, origin, price, far, low, before in buckets[number]:
-            if price != cheapest[at]:  # a cheaper path came later
+    for bucket in range(bucket_count - 1):
+        for at, root, cost, length, lowest, parent in buckets[bucket]:
+            if cost != cheapest[at]:  # a cheaper path came later
                 continue
-            voxel.append(at)
-            parent.append(before)
-            root.append(origin)
-            cost.append(price)
-            length.append(far)
-            weakest.append(low)
-            entry[at], piece = len(voxel), pieces[origin]
+            node = len(voxels)
+            voxels.append(at)
+            parents.append(parent)
+            roots.append(root)
+            costs.append(cost)
+            lengths.append(length)
+            lowest_probabilities.append(lowest)
+            node_at[at] = node + 1
+            component = components[root]
             for move in range(len(steps.offsets)):
-                to, further = at + steps.offsets[move], far + steps.lengths[move]
-                if not passable[to] or further > limits.length or belief[to] < limits.belief[piece]:
+                to = at + steps.offsets[move]
+                new_length = length + steps.lengths[move]
+                if not passable[to] or new_length > limits.length:
                     continue
-                # 1 - b is at most -log b, and spares most logarithms.
-                if 0 < cheapest[to] <= price + steps.efforts[move] * (TOLL + 1 - belief[to]):
+                if probability[to] < limits.probability[component]:
                     continue
-                total = np.float64(np.float32(price + steps.efforts[move] * _surprise(belief[to])))
-                better = cheapest[to] == 0 or (total < cheapest[to] and not entry[to])
-                if better and total <= limits.cost[piece]:
-                    cheapest[to] = total
-                    buckets[max(int(total / width), number + 1)].append(
-                        (to, origin, total, further, min(low, belief[to]), len(voxel) - 1)
+                weight = steps.weights[move]
+                # 1 - p is at most -log p, and spares most logarithms.
+                if 0 < cheapest[to] <= cost + weight * (LENGTH_PENALTY + 1 - probability[to]):
+                    continue
+                move_cost = weight * (LENGTH_PENALTY - np.log(probability[to]))
+                new_cost = np.float64(np.float32(cost + move_cost))  # as `cheapest` will hold it
+                better = cheapest[to] == 0 or (new_cost < cheapest[to] and not node_at[to])
+                if better and new_cost <= limits.cost[component]:
+                    cheapest[to] = new_cost
+                    buckets[max(int(new_cost / bucket_width), bucket + 1)].append(
+                        (to, root, new_cost, new_length, min(lowest, probability[to]), node)
                     )
-        buckets[number] = buckets[number][:0]
-    return Fronts(
-        np.array(voxel),
-        np.array(parent),
-        np.array(root),
-        np.array(cost),
-        np.array(length),
-        np.array(weakest),
+        buckets[bucket] = buckets[bucket][:0]
+    return PathForest(
+        np.array(voxels),
+        np.array(parents),
+        np.array(roots),
+        np.array(costs),
+        np.array(lengths),
+        np.array(lowest_probabilities),
     )
 
 
 @kernel()
-def meetings(
-    fronts: Fronts,
-    entry: np.ndarray,
-    pieces: np.ndarray,
+def find_meetings(
+    forest: PathForest,
+    node_at: np.ndarray,
+    components: np.ndarray,
     steps: Steps,
-    loop_belief: float,
+    loop_probability: float,
     max_length: float,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Touching pairs of paths that would make a bridge, with its cost and length, cheapest first.
+    """Touching pairs of nodes that would make a bridge, with its cost and length, cheapest first.
 
-    Paths out of one piece count only if all of both is believed, and their roots lie apart.
+    Two paths out of the same component count only if neither falls below `loop_probability`, and
+    their roots are not neighbours.
     """
-    pairs, costs, lengths = [(0, 0)][:0], [0.0][:0], [0.0][:0]
-    for a in range(len(fronts.voxel)):
-        if fronts.parent[a] < 0:
+    pairs = [(0, 0)][:0]
+    costs = [0.0][:0]
+    lengths = [0.0][:0]
+    for a in range(len(forest.voxel)):
+        if forest.parent[a] < 0:
             continue
         for move in range(len(steps.offsets)):
-            b = entry[fronts.voxel[a] + steps.offsets[move]] - 1
-            if b < 0 or b > a or fronts.root[a] == fronts.root[b]:
+            b = node_at[forest.voxel[a] + steps.offsets[move]] - 1
+            if b < 0 or b > a or forest.root[a] == forest.root[b]:
                 continue
-            length = fronts.length[a] + fronts.length[b] + steps.lengths[move]
+            length = forest.length[a] + forest.length[b] + steps.lengths[move]
             if length > max_length:
                 continue
-            if pieces[fronts.root[a]] == pieces[fronts.root[b]] and (
-                min(fronts.weakest[a], fronts.weakest[b]) < loop_belief
-                or fronts.root[a] - fronts.root[b] in steps.offsets
+            if components[forest.root[a]] == components[forest.root[b]] and (
+                min(forest.lowest_probability[a], forest.lowest_probability[b]) < loop_probability
+                or forest.root[a] - forest.root[b] in steps.offsets
             ):
                 continue
             pairs.append((a, b))
-            costs.append(fronts.cost[a] + fronts.cost[b] + TOLL * steps.efforts[move])
+            costs.append(forest.cost[a] + forest.cost[b] + LENGTH_PENALTY * steps.weights[move])
             lengths.append(length)
     order = np.argsort(np.array(costs), kind="mergesort")
-    ends = np.empty((len(order), 2), np.int64)
-    for i, k in enumerate(order):
-        ends[i, 0], ends[i, 1] = pairs[k]
-    return ends, np.array(costs)[order], np.array(lengths)[order]
+    nodes = np.empty((len(order), 2), np.int64)
+    for row, pair in enumerate(order):
+        nodes[row, 0], nodes[row, 1] = pairs[pair]
+    return nodes, np.array(costs)[order], np.array(lengths)[order]
 
 
 @kernel()
-def trace(fronts: Fronts, end: int) -> np.ndarray:
-    """The voxels of a path, from `end` back to the last one outside the mask."""
-    path = [fronts.voxel[0]][:0]
-    while fronts.parent[end] >= 0:
-        path.append(fronts.voxel[end])
-        end = fronts.parent[end]
+def trace(forest: PathForest, node: int) -> np.ndarray:
+    """The voxels of a path, from `node` back to the last one outside the mask."""
+    path = [forest.voxel[0]][:0]
+    while forest.parent[node] >= 0:
+        path.append(forest.voxel[node])
+        node = forest.parent[node]
     return np.array(path)

@@ -1,4 +1,4 @@
-"""Array geometry. Kernels are written for volumes, and a picture is a volume of one slice."""
+"""Array geometry. Kernels are written for volumes, and a 2D image is a volume of one slice."""
 
 import itertools
 from collections.abc import Sequence
@@ -44,7 +44,15 @@ def distinct_values(array: np.ndarray) -> np.ndarray:
     return np.unique(array[array != 0])
 
 
-def widen(mask: np.ndarray) -> np.ndarray:
+def mask_of_labels(label_map: np.ndarray, labels: Sequence[int]) -> np.ndarray:
+    """Where the map has one of the labels. Faster than `np.isin` for a few labels."""
+    mask = np.zeros_like(label_map, bool)
+    for label in labels:
+        mask |= label_map == label
+    return mask
+
+
+def dilate(mask: np.ndarray) -> np.ndarray:
     """The mask and all its neighbours."""
     for axis in range(mask.ndim):
         source = mask.swapaxes(0, axis)

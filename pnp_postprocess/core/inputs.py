@@ -7,6 +7,8 @@ import numpy as np
 from pnp_postprocess.core.errors import InputError
 
 Spacing = Sequence[float] | np.ndarray | None
+FOREGROUND_THRESHOLD = 0.5  # a probability above this is foreground
+ROUNDING_ERROR = 1e-3  # by which a stored probability may exceed 1
 
 
 def as_mask_and_probabilities(array: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
@@ -16,8 +18,8 @@ def as_mask_and_probabilities(array: np.ndarray) -> tuple[np.ndarray, np.ndarray
     values = array[array != 0]
     if np.issubdtype(array.dtype, np.floating):
         values = values[~np.isnan(values)]
-        if ((values >= 0) & (values <= 1 + 1e-3)).all():
-            return array > 0.5, None if (values == 1).all() else array
+        if ((values >= 0) & (values <= 1 + ROUNDING_ERROR)).all():
+            return array > FOREGROUND_THRESHOLD, None if (values == 1).all() else array
     if len(values) and (values.min() < 0 or values.min() != values.max()):
         raise InputError(
             f"The array holds values from {values.min()} to {values.max()} besides 0. Pass a mask "
@@ -27,7 +29,7 @@ def as_mask_and_probabilities(array: np.ndarray) -> tuple[np.ndarray, np.ndarray
 
 
 def spatial_axes(shape: tuple[int, ...]) -> tuple[int, ...]:
-    """The axes to work on: a volume of one slice is a picture."""
+    """The axes to work on: a volume of one slice is a 2D image."""
     if len(shape) not in (2, 3):
         raise InputError(f"Expected a 2D or 3D array, not one of shape {shape}.")
     flat = shape.index(1) if len(shape) == 3 and 1 in shape else None
@@ -41,7 +43,8 @@ def spatial(array: np.ndarray) -> np.ndarray:
 
 def spatial_spacing(spacing: Spacing, shape: tuple[int, ...]) -> np.ndarray:
     """The checked voxel edges along the `spatial_axes`."""
-    axes, ndim = list(spatial_axes(shape)), len(shape)
+    axes = list(spatial_axes(shape))
+    ndim = len(shape)
     edges = np.ones(ndim) if spacing is None else np.array(spacing, float)
     if edges.shape != (ndim,) or not (np.isfinite(edges) & (edges > 0)).all():
         raise InputError(

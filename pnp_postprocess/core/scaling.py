@@ -4,17 +4,17 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-FAMILIAR_RADIUS = 3.2  # voxels
+LARGEST_RADIUS = 3.2  # voxels
 
 
-def factors_for(edge: float, spacing: np.ndarray) -> np.ndarray:
+def factors_for_edge(edge: float, spacing: np.ndarray) -> np.ndarray:
     """By how much to shrink each axis for its voxels to be about `edge` long."""
     return np.maximum(np.rint(edge / spacing), 1).astype(int)
 
 
-def coarseness(radius: float, spacing: np.ndarray) -> np.ndarray:
+def factors_for_radius(radius: float, spacing: np.ndarray) -> np.ndarray:
     """By how much to shrink each axis. Radius and spacing are in units of the finest edge."""
-    return factors_for(np.ceil(radius / FAMILIAR_RADIUS), spacing)
+    return factors_for_edge(np.ceil(radius / LARGEST_RADIUS), spacing)
 
 
 def shrink(array: np.ndarray, factors: np.ndarray) -> np.ndarray:

@@ -1,46 +1,43 @@
-"""What the solver and the reconnector make of the evidence, at the scale that suits them."""
-
-from functools import partial
+"""The refined probability: what the solver and its prior make of the input probability."""
 
 import numpy as np
 
 from pnp_postprocess.core.scaling import enlarge, shrink
-from pnp_postprocess.fbpd.solver import DataTerm, Solver
-from pnp_postprocess.reconnector.trained import Reconnector
+from pnp_postprocess.fbpd.data_terms import DataTerm
+from pnp_postprocess.fbpd.solver import Prior, Solver
 from pnp_postprocess.rules import Rules
 
-SMOOTHING_STEPS = 5
+SMOOTHING_ITERATIONS = 5  # with total variation alone, before the prior comes in
 
 
-def solve_belief(
-    evidence: np.ndarray,
+def refine_probability(
+    input_probability: np.ndarray,
+    prior: Prior,
     *,
     factors: np.ndarray,
     spacing: np.ndarray,
-    reconnector: Reconnector,
     rules: Rules,
-    device: str,
 ) -> np.ndarray:
-    small = shrink(evidence, factors)
+    """Solve on a grid that is coarser by `factors`, and return the result on the input's grid."""
+    coarse = shrink(input_probability, factors)
     solver = Solver(
-        DataTerm.near(small),
-        start=small,
+        DataTerm.least_squares(coarse),
+        start=coarse,
         smoothing=rules.smoothing,
-        step=rules.data_weight,
+        step=rules.step_size,
         spacing=spacing * factors,
     )
-    del small  # the solver has its own, and a volume's is large
-    solver.run(SMOOTHING_STEPS)
-    prior = partial(reconnector, device=device)
+    del coarse  # the solver has its own copy, and a volume's is large
+    solver.run(SMOOTHING_ITERATIONS)
     if rules.passes:
         solver.run(rules.passes - 1, prior)
-        belief = solver.run(1)
+        refined = solver.run(1)
         del solver  # the last pass needs no dual step, and the network needs the memory
-        belief = prior(belief)
+        refined = prior(refined)
     else:
-        belief = solver.u
-    belief = enlarge(belief, factors, evidence.shape)
-    if rules.evidence_share:
-        belief *= 1 - rules.evidence_share
-        belief += np.float32(rules.evidence_share) * evidence
-    return belief
+        refined = solver.u
+    refined = enlarge(refined, factors, input_probability.shape)
+    if rules.input_share:
+        refined *= 1 - rules.input_share
+        refined += np.float32(rules.input_share) * input_probability
+    return refined

@@ -1,34 +1,16 @@
 """The forward-backward primal-dual (FBPD) solver, with a prior that plugs in."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from numba import prange
 
 from pnp_postprocess.core.compiled import kernel, match_torch_threads
 from pnp_postprocess.core.grid import as_triple, as_volume
+from pnp_postprocess.fbpd.data_terms import DataTerm
 
 Prior = Callable[[np.ndarray], np.ndarray]
 ZERO, ONE = np.float32(0), np.float32(1)
-
-
-@dataclass(frozen=True)
-class DataTerm:
-    """h(u) = ⟨u, cost⟩ + curvature/2 · ‖u‖²."""
-
-    cost: np.ndarray
-    curvature: float = 0.0
-
-    @staticmethod
-    def two_phase(image: np.ndarray, *, foreground: float, background: float) -> "DataTerm":
-        """Chan, Esedoglu and Nikolova's term: each voxel prefers the nearer constant."""
-        return DataTerm((foreground - image) ** 2 - (background - image) ** 2)
-
-    @staticmethod
-    def near(evidence: np.ndarray) -> "DataTerm":
-        """½‖u - evidence‖². Unlike a linear term, it keeps faint evidence faint and not zero."""
-        return DataTerm(-evidence, 1.0)
 
 
 class Solver:
@@ -41,7 +23,8 @@ class Solver:
     ∇ takes forward differences over the spacing, in units of the finest voxel edge. Without a
     prior the steps converge if 1/τ - σ‖∇‖² ≥ curvature/2, and σ is chosen to keep that true.
 
-    >>> solver = Solver(DataTerm.near(np.full((4, 4), 0.25)), start=np.zeros((4, 4)), smoothing=1)
+    >>> data = DataTerm.least_squares(np.full((4, 4), 0.25))
+    >>> solver = Solver(data, start=np.zeros((4, 4)), smoothing=1)
     >>> round(float(solver.run(100)[0, 0]), 3)
     0.25
     """

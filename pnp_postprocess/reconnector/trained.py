@@ -77,13 +77,8 @@ class Reconnector:
     @staticmethod
     @cache
     def shipped(ndim: int) -> "Reconnector":
-        return Reconnector(
-            (
-                resources.files("pnp_postprocess.reconnector")
-                / "weights"
-                / f"reconnector{ndim}d.safetensors"
-            ).read_bytes()
-        )
+        folder = resources.files("pnp_postprocess.reconnector") / "weights"
+        return Reconnector((folder / f"reconnector{ndim}d.safetensors").read_bytes())
 
     @staticmethod
     def choose(wanted: "Reconnector | str | PathLike[str] | None", ndim: int) -> "Reconnector":

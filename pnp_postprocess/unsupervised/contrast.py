@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from pnp_postprocess.core.scaling import factors_for, shrink
+from pnp_postprocess.core.scaling import factors_for_edge, shrink
 from pnp_postprocess.morphology.components import label_components
 from pnp_postprocess.unsupervised.ridges import (
     line_responses,
@@ -44,7 +44,7 @@ def measure_contrast(
         )
         grey = grey[tuple(nearest)]
     sign, scale = polarity_and_scale(grey, fov, spacing, sign)
-    factors = factors_for(scale / 3, spacing)
+    factors = factors_for_edge(scale / 3, spacing)
     inside, spacing = shrink(fov, factors) > 0, spacing * factors / (spacing * factors).min()
 
     residual, unevenness = remove_background(sign * shrink(grey, factors), spacing)

@@ -8,7 +8,7 @@ import torch
 from scipy import ndimage
 from torch.nn import functional
 
-from pnp_postprocess.core.scaling import enlarge, factors_for, shrink
+from pnp_postprocess.core.scaling import enlarge, factors_for_edge, shrink
 
 ALONG, ACROSS = 5.0, 0.75  # the line filter's standard deviations, in voxels
 SAMPLED_VOXELS = 50_000
@@ -38,7 +38,7 @@ def polarity_and_scale(
     for factor in (1, 2, 3, 4, 6, 8):
         if factors and max(image.shape) / factor < 96:
             break
-        per_axis = factors_for(factor, spacing)
+        per_axis = factors_for_edge(factor, spacing)
         small, inside = shrink(image, per_axis), shrink(fov, per_axis) > 0
         window = _middle(inside)
         small, inside, edges = (
@@ -79,7 +79,7 @@ def remove_background(image: np.ndarray, spacing: np.ndarray) -> tuple[np.ndarra
     such as an organ's edge, the residual is false in proportion to the second result.
     """
     radius, cells = BACKGROUND_RADIUS[image.ndim], 3.5 if image.ndim == 2 else 2
-    factors = factors_for(radius / cells, spacing)
+    factors = factors_for_edge(radius / cells, spacing)
     window = 2 * np.rint(radius / (spacing * factors)).astype(int) + 1
     background = ndimage.median_filter(shrink(image, factors), window)
     unevenness = ndimage.morphological_gradient(background, 3)

@@ -10,7 +10,8 @@ from skimage.color import rgb2gray
 from pnp_postprocess.core.errors import InputError
 from pnp_postprocess.core.inputs import Spacing, spatial, spatial_spacing
 from pnp_postprocess.core.scaling import enlarge
-from pnp_postprocess.fbpd.solver import DataTerm, Solver
+from pnp_postprocess.fbpd.data_terms import DataTerm
+from pnp_postprocess.fbpd.solver import Solver
 from pnp_postprocess.reconnector.trained import Reconnector
 from pnp_postprocess.refinement import refine
 from pnp_postprocess.rules import NEVER, Rules
@@ -22,13 +23,13 @@ SHARPNESS = 6.0  # how fast the evidence falls from 1 to 0 around the threshold
 # An image's noise makes more specks and false ridges than a network's prediction has.
 NOISY_RULES = Rules(
     join_budget=3.0,
-    join_belief=3e-3,
-    loop_belief=0.5,
-    extension_belief=NEVER,
-    width_belief=0.4,
-    speck_length=30.0,
-    doubted_length=50.0,
-    evidence_share=0.25,
+    join_probability=3e-3,
+    loop_probability=0.5,
+    extension_probability=NEVER,
+    width_probability=0.4,
+    small_length=30.0,
+    improbable_length=50.0,
+    input_share=0.25,
 )
 
 

@@ -19,14 +19,14 @@ from nnunet_curvi.io.masks import Mask
 from nnunet_curvi.io.safely import digest
 from nnunet_curvi.io.schema import LabelSchema, Structure
 from nnunet_curvi.io.tables import write_csv
-from nnunet_curvi.label_maps import refine_structure
 from nnunet_curvi.pipelines.shared.batch import Destination, Record, guarded
 from nnunet_curvi.pipelines.shared.devices import require_device
 from nnunet_curvi.postprocessing import Step, open_embedded, read_steps, reconnect_labels
 from nnunet_curvi.report.figures import case_figures
 from nnunet_curvi.report.page import write_report
-from pnp_postprocess.bridging.editing import Change
+from pnp_postprocess.changes import Change, apply_changes
 from pnp_postprocess.core.errors import InputError
+from pnp_postprocess.label_maps import find_label_changes
 from pnp_postprocess.morphology.components import component_voxels, label_components
 from pnp_postprocess.reconnector.trained import Reconnector
 
@@ -132,16 +132,15 @@ class Refiner:
                     self.only_labels or structure.labels
                 ):
                     evidence = None if probabilities is None else probabilities[structure.channel]
-                    yield (
-                        structure,
-                        refine_structure(
-                            labels,
-                            structure,
-                            spacing=image.spacing,
-                            probabilities=evidence,
-                            **options | self.options,
-                        ),
+                    found = find_label_changes(
+                        labels,
+                        structure.labels,
+                        spacing=image.spacing,
+                        probabilities=evidence,
+                        **options | self.options,
                     )
+                    labels[...] = apply_changes(labels, found or [])
+                    yield structure, found
 
     def conclude(
         self, records: Mapping[str, Record], destination: Destination, part: str = ""
@@ -177,9 +176,6 @@ def _apply_foreign(
         pieces = label_components(structure.mask(labels) & (kept == 0))[0]
         yield (
             structure,
-            [
-                Change("removal", voxels, voxels[len(voxels) // 2], None, None)
-                for voxels in component_voxels(pieces)
-            ],
+            [Change.removal(voxels) for voxels in component_voxels(pieces)],
         )
     labels[...] = kept

@@ -54,10 +54,10 @@ def pairs_from_mask(
     **kinds: bool,
 ) -> Iterator[Pair]:
     """Endless pairs, cut from a true mask at the scale at which `refine` works."""
-    from pnp_postprocess.core.scaling import coarseness, shrink  # imports torch
+    from pnp_postprocess.core.scaling import factors_for_radius, shrink  # imports torch
 
     mask, spacing = mask[bounding_box(mask, max(shape) // 2)], spacing / spacing.min()
-    factors = coarseness(typical_radius(mask, spacing), spacing)
+    factors = factors_for_radius(typical_radius(mask, spacing), spacing)
     if factors.max() > 1:
         share = shrink(mask, factors)
         mask, spacing = (
