@@ -10,7 +10,7 @@ from shapes import broken_tree, cut_tube, pieces, tube
 
 from nnunet_curvi.evaluation.metrics import evaluate, mean_metrics
 from pnp_postprocess import InputError, Reconnector, find_changes, refine
-from pnp_postprocess.reconnector import trained
+from pnp_postprocess.reconnector import tiles
 from pnp_postprocess.reconnector.synth import random_pair
 
 both_dimensions = pytest.mark.parametrize("ndim", [2, 3])
@@ -168,7 +168,7 @@ def test_tiles_join_to_the_whole_image_and_empty_space_is_skipped(ndim, monkeypa
     evidence = np.pad(np.concatenate([evidence] * 2, -1), [(0, 0)] * (ndim - 1) + [(0, 201)])
     with torch.no_grad():
         whole = prior.network(torch.from_numpy(evidence)[None, None])[0, 0].sigmoid().numpy()
-    monkeypatch.setattr(trained, "TILE_VOXELS", {2: 64**2, 3: 40**3})
+    monkeypatch.setattr(tiles, "TILE_VOXELS", {2: 64**2, 3: 40**3})
     tiled = prior(evidence)
     assert not tiled[..., -70:].any()
     np.testing.assert_allclose(tiled[..., :-201], whole[..., :-201], atol=1e-4)

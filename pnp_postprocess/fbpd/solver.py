@@ -10,7 +10,11 @@ from pnp_postprocess.core.grid import as_triple, as_volume
 from pnp_postprocess.fbpd.data_terms import DataTerm
 
 Prior = Callable[[np.ndarray], np.ndarray]
-ZERO, ONE = np.float32(0), np.float32(1)
+# As float32, so that the kernels do not compute in double precision.
+ZERO = np.float32(0)
+ONE = np.float32(1)
+TWO = np.float32(2)
+TINY = np.float32(1e-30)  # against division by zero
 
 
 class Solver:
@@ -27,6 +31,13 @@ class Solver:
     >>> solver = Solver(data, start=np.zeros((4, 4)), smoothing=1)
     >>> round(float(solver.run(100)[0, 0]), 3)
     0.25
+
+    Args:
+        data: h.
+        start: the first u.
+        smoothing: λ.
+        step: the step size τ.
+        spacing: a voxel's edges.
     """
 
     def __init__(
@@ -43,17 +54,16 @@ class Solver:
         edges = np.ones(start.ndim) if spacing is None else np.asarray(spacing, float)
         self.inverse_spacing = as_triple(edges.min() / edges, 0.0).astype(np.float32)
         self.cost = as_volume(np.ascontiguousarray(data.cost, np.float32))
-        self.curvature, self.smoothing, self.tau = map(
-            np.float32, (data.curvature, smoothing, step)
-        )
-        self.sigma = np.float32(
-            (1 / step - data.curvature / 2) / (4 * (self.inverse_spacing**2).sum())
-        )
+        self.curvature = np.float32(data.curvature)
+        self.smoothing = np.float32(smoothing)
+        self.tau = np.float32(step)
+        squared_gradient_norm = 4 * (self.inverse_spacing**2).sum()  # a bound on ‖∇‖²
+        self.sigma = np.float32((1 / step - data.curvature / 2) / squared_gradient_norm)
         self.u = np.array(start, np.float32, order="C")
         self.v = np.zeros((3, *self.cost.shape), np.float32)
 
     def run(self, iterations: int, prior: Prior | None = None) -> np.ndarray:
-        """Take some more steps, and return u."""
+        """Iterate further, and return a copy of u."""
         match_torch_threads()
         spare = np.empty_like(self.u)
         for _ in range(iterations):
@@ -87,19 +97,24 @@ def _primal_step(
     tau: float,
     scale: np.ndarray,
 ) -> None:
+    """p = clip(u - τ(∇h(u) + ∇ᵀv), 0, 1), a row at a time in loops that vectorize."""
     depth, height, width = u.shape
     for line in prange(depth * height):
         z, y = np.int64(line) // height, np.int64(line) % height
         sz, sy, sx = scale[0], scale[1], scale[2]
-        behind, above = sz if z else ZERO, sy if y else ZERO
+        sz_behind = sz if z else ZERO  # nothing lies before the first slice or row
+        sy_above = sy if y else ZERO
         vz, vy, vx = v[0, z, y], v[1, z, y], v[2, z, y]
-        vz_behind, vy_above = v[0, max(z - 1, 0), y], v[1, z, max(y - 1, 0)]
-        out, now, c = p[z, y], u[z, y], cost[z, y]
+        vz_behind = v[0, max(z - 1, 0), y]
+        vy_above = v[1, z, max(y - 1, 0)]
+        out = p[z, y]
+        now = u[z, y]
+        c = cost[z, y]
         for x in range(width):
-            out[x] = c[x] + curvature * now[x] + above * vy_above[x] - sy * vy[x] - sx * vx[x]
+            out[x] = c[x] + curvature * now[x] + sy_above * vy_above[x] - sy * vy[x] - sx * vx[x]
         if depth > 1:
             for x in range(width):
-                out[x] += behind * vz_behind[x] - sz * vz[x]
+                out[x] += sz_behind * vz_behind[x] - sz * vz[x]
         for x in range(width - 1):
             out[x + 1] += sx * vx[x]
         for x in range(width):
@@ -110,27 +125,28 @@ def _primal_step(
 def _dual_step(
     v: np.ndarray, new: np.ndarray, old: np.ndarray, sigma: float, radius: float, scale: np.ndarray
 ) -> None:
+    """v += σ∇(2·new - old), then projected per voxel onto the ball of the radius."""
     depth, height, width = new.shape
-    two, tiny = np.float32(2), np.float32(1e-30)
     for line in prange(depth * height):
         z, y = np.int64(line) // height, np.int64(line) % height
-        ahead, below = min(z + 1, depth - 1), min(y + 1, height - 1)
+        ahead = min(z + 1, depth - 1)
+        below = min(y + 1, height - 1)
         sz, sy, sx = sigma * scale[0], sigma * scale[1], sigma * scale[2]
         vz, vy, vx = v[0, z, y], v[1, z, y], v[2, z, y]
         a, b = new[z, y], old[z, y]
         for x in range(width - 1):
-            vx[x] += sx * (two * (a[x + 1] - a[x]) - (b[x + 1] - b[x]))
+            vx[x] += sx * (TWO * (a[x + 1] - a[x]) - (b[x + 1] - b[x]))
         a_next, b_next = new[z, below], old[z, below]
         for x in range(width):
-            vy[x] += sy * (two * (a_next[x] - a[x]) - (b_next[x] - b[x]))
+            vy[x] += sy * (TWO * (a_next[x] - a[x]) - (b_next[x] - b[x]))
         if depth > 1:
             a_next, b_next = new[ahead, y], old[ahead, y]
             for x in range(width):
-                vz[x] += sz * (two * (a_next[x] - a[x]) - (b_next[x] - b[x]))
+                vz[x] += sz * (TWO * (a_next[x] - a[x]) - (b_next[x] - b[x]))
         for x in range(width):
-            shrink = min(
-                radius / np.sqrt(vz[x] * vz[x] + vy[x] * vy[x] + vx[x] * vx[x] + tiny), ONE
+            projection = min(
+                radius / np.sqrt(vz[x] * vz[x] + vy[x] * vy[x] + vx[x] * vx[x] + TINY), ONE
             )
-            vz[x] *= shrink
-            vy[x] *= shrink
-            vx[x] *= shrink
+            vz[x] *= projection
+            vy[x] *= projection
+            vx[x] *= projection

@@ -1,4 +1,4 @@
-"""Centerlines by thinning, which keeps every piece and every loop of every label."""
+"""Centerlines by thinning, which keeps every component and every loop of every label."""
 
 import numpy as np
 
@@ -14,9 +14,12 @@ def _bits(where: np.ndarray) -> int:
     return int((1 << np.flatnonzero(where)).sum())
 
 
-NOT_LEFT, NOT_RIGHT = _bits(_X > 0), _bits(_X < 2)
-NOT_TOP, NOT_BOTTOM = _bits(_Y > 0), _bits(_Y < 2)
-FACES, FACES_AND_EDGES = _bits(_DISTANCE == 1), _bits((_DISTANCE == 1) | (_DISTANCE == 2))
+NOT_LEFT = _bits(_X > 0)
+NOT_RIGHT = _bits(_X < 2)
+NOT_TOP = _bits(_Y > 0)
+NOT_BOTTOM = _bits(_Y < 2)
+FACES = _bits(_DISTANCE == 1)
+FACES_AND_EDGES = _bits((_DISTANCE == 1) | (_DISTANCE == 2))
 
 
 @kernel()
@@ -32,15 +35,16 @@ def _along_y(bits: int) -> int:
 @kernel()
 def _flood(seeds: int, within: int, diagonally: bool) -> int:
     """All of `within` that is connected to the lowest bit of `seeds`."""
-    reached, previous = seeds & -seeds, 0
-    while reached != previous:
-        previous = reached
+    flooded = seeds & -seeds
+    previous = 0
+    while flooded != previous:
+        previous = flooded
         if diagonally:
-            flat = _along_y(_along_x(reached))
-            reached = (flat | flat << 9 | flat >> 9) & within
+            flat = _along_y(_along_x(flooded))
+            flooded = (flat | flat << 9 | flat >> 9) & within
         else:
-            reached = (_along_x(reached) | _along_y(reached) | reached << 9 | reached >> 9) & within
-    return reached
+            flooded = (_along_x(flooded) | _along_y(flooded) | flooded << 9 | flooded >> 9) & within
+    return flooded
 
 
 @kernel()

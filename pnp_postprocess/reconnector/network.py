@@ -1,4 +1,4 @@
-"""The reconnector's architecture: a small residual U-Net for pictures or volumes."""
+"""The reconnector's architecture: a small residual U-Net for 2D images or volumes."""
 
 from collections.abc import Sequence
 
@@ -8,10 +8,12 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 # Per level. Volumes get one level less, which keeps the margin around their tiles small.
 FEATURES = {2: (16, 32, 48, 64), 3: (16, 32, 64)}
+INITIAL_LOGIT = -3.0  # most voxels are background
 
 
 def _normalized(ndim: int, inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Sequential:
-    conv, norm = (nn.Conv2d, nn.BatchNorm2d) if ndim == 2 else (nn.Conv3d, nn.BatchNorm3d)
+    conv = nn.Conv2d if ndim == 2 else nn.Conv3d
+    norm = nn.BatchNorm2d if ndim == 2 else nn.BatchNorm3d
     return nn.Sequential(
         conv(inputs, outputs, size, stride, (size - 1) // 2, bias=False), norm(outputs)
     )
@@ -28,7 +30,7 @@ class _Residual(nn.Module):
 
 
 class ReconnectorNet(nn.Module):
-    """Maps `(batch, 1, ...)` evidence in [0, 1] to the logit of the whole structure.
+    """Maps an input probability `(batch, 1, ...)` to the logit of the whole structure.
 
     Most of the arithmetic sits below full resolution, where it is cheap. Batch normalization
     makes the output at a voxel depend on its surroundings alone, so tiles join exactly.
@@ -36,10 +38,10 @@ class ReconnectorNet(nn.Module):
 
     def __init__(self, ndim: int, features: Sequence[int]) -> None:
         super().__init__()
-        self.ndim, self.features = ndim, tuple(features)
-        conv, upward = (
-            (nn.Conv2d, nn.ConvTranspose2d) if ndim == 2 else (nn.Conv3d, nn.ConvTranspose3d)
-        )
+        self.ndim = ndim
+        self.features = tuple(features)
+        conv = nn.Conv2d if ndim == 2 else nn.Conv3d
+        upward = nn.ConvTranspose2d if ndim == 2 else nn.ConvTranspose3d
         levels = list(zip(features, features[1:], strict=False))
         self.stem = _normalized(ndim, 2, features[0], 3)
         self.down = nn.ModuleList(
@@ -52,7 +54,7 @@ class ReconnectorNet(nn.Module):
         self.up = nn.ModuleList(upward(coarse, fine, 2, 2) for fine, coarse in levels)
         self.merge = nn.ModuleList(_normalized(ndim, fine, fine, 3) for fine, _ in levels)
         self.head = conv(features[0], 1, 1)
-        nn.init.constant_(self.head.bias, -3.0)  # type: ignore[arg-type]
+        nn.init.constant_(self.head.bias, INITIAL_LOGIT)  # type: ignore[arg-type]
 
     @property
     def stride(self) -> int:
@@ -60,21 +62,21 @@ class ReconnectorNet(nn.Module):
         return 2 ** len(self.down)
 
     @property
-    def reach(self) -> int:
+    def receptive_radius(self) -> int:
         """How far a stride-aligned block of the output looks beyond itself, in voxels."""
-        reach = 1
+        radius = 1
         for level in range(1, len(self.down) + 1):  # the decoder, read backwards
-            reach = -(-reach // 2) + (1 if level < len(self.down) else 2)
+            radius = -(-radius // 2) + (1 if level < len(self.down) else 2)
         for _ in self.down:
-            reach = 2 * (reach + 2)
-        return reach + 1
+            radius = 2 * (radius + 2)
+        return radius + 1
 
-    def forward(self, evidence: torch.Tensor) -> torch.Tensor:
-        sizes = evidence.shape[2:]
+    def forward(self, probability: torch.Tensor) -> torch.Tensor:
+        sizes = probability.shape[2:]
         x = nn.functional.pad(
-            evidence, [p for size in sizes[::-1] for p in (0, -size % self.stride)]
+            probability, [p for size in sizes[::-1] for p in (0, -size % self.stride)]
         )
-        # The square root lifts faint ridges, which are the evidence for a bridge.
+        # The square root lifts faint ridges, which show where a bridge should run.
         x = torch.stack([x[:, 0], x[:, 0].clamp_min(0).sqrt()], dim=-1).movedim(-1, 1)
         skips = [self.stem(x).relu_()]
         for down in self.down:

@@ -5,24 +5,49 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from pnp_postprocess.core.scaling import factors_for_edge, shrink
+from pnp_postprocess.core.scaling import factors_for_edge, shrink, shrunk_spacing
 from pnp_postprocess.morphology.components import label_components
+from pnp_postprocess.unsupervised.polarity import polarity_and_scale
 from pnp_postprocess.unsupervised.ridges import (
+    UNEVEN_QUANTILE,
     line_responses,
-    polarity_and_scale,
     remove_background,
     sample,
 )
 
-SIGNS = {"auto": 0, "bright": 1, "dark": -1}
-RIM = 3  # voxels at the edge of a field of view, which are often already dark
-# By dimension: a volume has more voxels across a vessel to average, and needs less help.
-LINE_WEIGHT, BLUR = {2: 7.0, 3: 2.5}, {2: 0.9, 3: 0.6}
-THRESHOLD = 1.8  # in deviations of the noise
-STRONG = 2.2  # thresholds
-PEAK_SHARE = 0.15  # of the nearby peak, which bounds the width of strong structures
-FEW = 6  # strong voxels, which noise alone can give a piece
-FAINTEST = 0.03  # of the strongest structures, for images with next to no noise
+# Lengths are in voxels.
+RIM = 3  # the edge of a field of view, which is often already dark
+WORKING_SCALE = 3  # the image is shrunk until its structures are clearest at about this scale
+NEIGHBOURHOOD = 35  # the window over which the local noise is estimated
+TINY = 1e-30  # against division by zero
+
+# Enhancement. A volume has more voxels across a vessel to average, and needs less of it.
+LINE_WEIGHT = {2: 7.0, 3: 2.5}
+BLUR = {2: 0.9, 3: 0.6}
+LINE_NOISE_QUANTILE = 0.7  # higher line responses are clipped in estimating those of the noise
+LINE_NOISE_MARGIN = 1.5  # this multiple of the noise's line response is subtracted
+UNEVENNESS_PENALTY = 0.5  # and this multiple of a step in the background
+
+# The threshold between background and structure.
+ONE_DEVIATION_BELOW = 0.16  # as a quantile of normal noise
+STRONGEST_QUANTILE = 0.999
+NOISE_DEVIATIONS = 1.8  # the threshold's height above the background
+LEAST_SHARE_OF_STRONGEST = 0.03  # a floor for images with next to no noise
+LEAST_SHARE_OF_RANGE = 1e-6  # a floor above the rounding errors
+STRONG = 2.2  # a voxel is strong from this multiple of the threshold
+
+# Its local rise, in coarse grain and beside a peak.
+GRAIN_DAMPING = 0.05  # added to the share of background in a window, which may be 0
+LARGEST_GRAIN_FACTOR = 2
+PEAK_WINDOW = 5
+PEAK_SHARE = 0.15  # the threshold is at least this share of the nearby peak,
+HALF_PEAK_SLACK = 5  # and at least half of that peak, less this many thresholds
+
+# The result.
+THRESHOLD_CONTRAST = 0.5  # the value of a voxel that is just at its threshold
+HIGHEST_CONTRAST = 1.5
+CHANCE_STRONG_VOXELS = 6  # noise alone can give a component this many strong voxels
+WEAK_FADING = 0.6  # the factor on a component that has no more than that
 
 
 class Contrast(NamedTuple):
@@ -34,48 +59,81 @@ class Contrast(NamedTuple):
 def measure_contrast(
     grey: np.ndarray, fov: np.ndarray, spacing: np.ndarray, sign: int, device: str
 ) -> Contrast | None:
-    """None if there is nothing to see. A `sign` of 0 is found from the image."""
+    """None if there is nothing to see.
+
+    `sign` is 1 for bright structures, -1 for dark ones, or 0 to find that from the image.
+    """
     if not fov.any() or np.ptp(grey[fov]) == 0:
         return None
-    if not fov.all():
-        inner = ndimage.minimum_filter(fov, 2 * np.rint(RIM / spacing).astype(int) + 1)
-        nearest = ndimage.distance_transform_edt(
-            ~(inner if inner.any() else fov), spacing, False, True
-        )
-        grey = grey[tuple(nearest)]
+    grey = _fill_outside(grey, fov, spacing)
     sign, scale = polarity_and_scale(grey, fov, spacing, sign)
-    factors = factors_for_edge(scale / 3, spacing)
-    inside, spacing = shrink(fov, factors) > 0, spacing * factors / (spacing * factors).min()
+    factors = factors_for_edge(scale / WORKING_SCALE, spacing)
+    inside = shrink(fov, factors) > 0
+    spacing = shrunk_spacing(spacing, factors)
 
     residual, unevenness = remove_background(sign * shrink(grey, factors), spacing)
-    lines = line_responses(residual, spacing, device)[0]
-    # Noise answers the line filter too, and more where the image is rough.
-    usual = ndimage.uniform_filter(
-        np.minimum(lines, np.quantile(sample(lines, inside), 0.7)), np.ceil(35 / spacing)
-    )
     smooth = ndimage.gaussian_filter(residual, BLUR[grey.ndim] / spacing)
-    f = smooth + LINE_WEIGHT[grey.ndim] * (lines - 1.5 * usual)
-    f -= 0.5 * np.maximum(unevenness - np.quantile(sample(unevenness, inside), 0.8), 0)
+    contrast = smooth + LINE_WEIGHT[grey.ndim] * _lines_over_noise(
+        residual, inside, spacing, device
+    )
+    usual_unevenness = np.quantile(sample(unevenness, inside), UNEVEN_QUANTILE)
+    contrast -= UNEVENNESS_PENALTY * np.maximum(unevenness - usual_unevenness, 0)
 
     # Structures lie on the high side, so the low side shows the noise alone.
-    low, background, strongest = np.quantile(sample(f, inside), [0.16, 0.5, 0.999])
-    f -= background
+    low, background, strongest = np.quantile(
+        sample(contrast, inside), [ONE_DEVIATION_BELOW, 0.5, STRONGEST_QUANTILE]
+    )
+    contrast -= background
     threshold = max(
-        THRESHOLD * (background - low), FAINTEST * (strongest - background), 1e-6 * np.ptp(grey)
+        NOISE_DEVIATIONS * (background - low),
+        LEAST_SHARE_OF_STRONGEST * (strongest - background),
+        LEAST_SHARE_OF_RANGE * np.ptp(grey),
     )
-    peaks = ndimage.maximum_filter(f, 5)
-    # Where the background's grain is coarser than usual, so is the noise.
-    calm = peaks < STRONG * threshold
-    grain, share = (
-        ndimage.uniform_filter(values, np.ceil(35 / spacing), np.float32)
-        for values in (np.abs(residual - smooth) * calm, calm.astype(np.float32))
+    peaks = ndimage.maximum_filter(contrast, PEAK_WINDOW)
+    grain = _relative_grain(np.abs(residual - smooth), peaks < STRONG * threshold, inside, spacing)
+    # Far above the noise, a structure's edge lies half-way up its peak.
+    edge_levels = np.maximum(PEAK_SHARE * peaks, peaks / 2 - HALF_PEAK_SLACK * threshold)
+    contrast /= np.maximum(edge_levels, threshold * grain) / THRESHOLD_CONTRAST
+    contrast[_weak_components(contrast)] *= WEAK_FADING
+    return Contrast(contrast.clip(0, HIGHEST_CONTRAST) * inside, factors, spacing)
+
+
+def _fill_outside(grey: np.ndarray, fov: np.ndarray, spacing: np.ndarray) -> np.ndarray:
+    """Continue the image beyond its field of view, so that the filters see no edge there."""
+    if fov.all():
+        return grey
+    inner = ndimage.minimum_filter(fov, 2 * np.rint(RIM / spacing).astype(int) + 1)
+    nearest = ndimage.distance_transform_edt(
+        ~(inner if inner.any() else fov), spacing, return_distances=False, return_indices=True
     )
-    grain /= share + 0.05
-    thresholds = threshold * np.clip(grain / max(np.median(sample(grain, inside)), 1e-30), 1, 2)
-    edges = np.maximum(PEAK_SHARE * peaks, peaks / 2 - 5 * threshold)  # half-way, far above noise
-    f /= 2 * np.maximum(edges, thresholds)
-    # A piece that is hardly anywhere strong is only faint evidence.
-    pieces, count = label_components(f > 0.5)
-    weak = np.bincount(pieces[f > STRONG / 2], minlength=count + 1) <= FEW
-    f[weak[pieces] & (pieces > 0)] *= 0.6
-    return Contrast(f.clip(0, 1.5) * inside, factors, spacing)
+    return grey[tuple(nearest)]
+
+
+def _lines_over_noise(
+    residual: np.ndarray, inside: np.ndarray, spacing: np.ndarray, device: str
+) -> np.ndarray:
+    """The line filter's response, less that of the noise, which is higher in rough places."""
+    lines = line_responses(residual, spacing, device)[0]
+    clipped = np.minimum(lines, np.quantile(sample(lines, inside), LINE_NOISE_QUANTILE))
+    noise = ndimage.uniform_filter(clipped, np.ceil(NEIGHBOURHOOD / spacing))
+    return lines - LINE_NOISE_MARGIN * noise
+
+
+def _relative_grain(
+    roughness: np.ndarray, is_background: np.ndarray, inside: np.ndarray, spacing: np.ndarray
+) -> np.ndarray:
+    """By what factor the background near each voxel is rougher than usual, from 1 up."""
+    grain, background_share = (
+        ndimage.uniform_filter(values, np.ceil(NEIGHBOURHOOD / spacing), np.float32)
+        for values in (roughness * is_background, is_background.astype(np.float32))
+    )
+    grain /= background_share + GRAIN_DAMPING
+    return np.clip(grain / max(np.median(sample(grain, inside)), TINY), 1, LARGEST_GRAIN_FACTOR)
+
+
+def _weak_components(contrast: np.ndarray) -> np.ndarray:
+    """The mask of the components that have too few strong voxels to stand out from noise."""
+    components, count = label_components(contrast > THRESHOLD_CONTRAST)
+    strong = contrast > STRONG * THRESHOLD_CONTRAST
+    weak = np.bincount(components[strong], minlength=count + 1) <= CHANCE_STRONG_VOXELS
+    return weak[components] & (components > 0)

@@ -8,19 +8,23 @@ from scipy import special
 from skimage.color import rgb2gray
 
 from pnp_postprocess.core.errors import InputError
-from pnp_postprocess.core.inputs import Spacing, spatial, spatial_spacing
+from pnp_postprocess.core.inputs import FOREGROUND_THRESHOLD, Spacing, spatial, spatial_spacing
 from pnp_postprocess.core.scaling import enlarge
 from pnp_postprocess.fbpd.data_terms import DataTerm
 from pnp_postprocess.fbpd.solver import Solver
 from pnp_postprocess.reconnector.trained import Reconnector
 from pnp_postprocess.refinement import refine
 from pnp_postprocess.rules import NEVER, Rules
-from pnp_postprocess.unsupervised.contrast import SIGNS, Contrast, measure_contrast
+from pnp_postprocess.unsupervised.contrast import THRESHOLD_CONTRAST, Contrast, measure_contrast
+from pnp_postprocess.unsupervised.polarity import SIGNS
 
 SMOOTHING = 0.2  # λ, for an image scaled so that the noise is about a quarter
-TV_STEPS = 60
-SHARPNESS = 6.0  # how fast the evidence falls from 1 to 0 around the threshold
-# An image's noise makes more specks and false ridges than a network's prediction has.
+TV_ITERATIONS = 60
+TV_STEP_SIZE = 1.0
+SHARPNESS = 6.0  # how fast the input probability falls from 1 to 0 around the threshold
+LOWEST_RATIO = 0.05  # of contrast to threshold, which keeps its logarithm finite
+DECISION_MARGIN = 0.01  # keeps the input probability on the side that total variation chose
+# An image's noise makes more small components and false ridges than a network's prediction has.
 NOISY_RULES = Rules(
     join_budget=3.0,
     join_probability=3e-3,
@@ -43,7 +47,7 @@ def segment(
     reconnector: Reconnector | str | PathLike[str] | None = None,
     device: str = "cpu",
 ) -> np.ndarray:
-    """The boolean mask of the thin structures in a picture or a volume.
+    """The boolean mask of the thin structures in a 2D image or a volume.
 
     Polarity, scale, constants and λ come from the image alone.
 
@@ -55,7 +59,11 @@ def segment(
     Args:
         image: grey, or with a last axis of 3 or 4 for RGB or RGBA.
         fov: the field of view. Nothing outside it is looked at or marked.
+        structures: whether they are "bright" or "dark". Default: a guess from the image.
+        spacing: a voxel's edges, in the array's axis order.
         tv_only: stop after total variation, without the reconnector.
+        reconnector: a file from `curvi export-reconnector`, in place of the shipped one.
+        device: where the line filters and the reconnector run.
     """
     grey = _grey(np.asarray(image), fov)
     edges = spatial_spacing(spacing, grey.shape)
@@ -74,17 +82,16 @@ def segment(
         return np.zeros(grey.shape, bool)
     u = _total_variation(contrast)
     if prior is not None:
-        evidence = special.expit(SHARPNESS * np.log(np.maximum(2 * contrast.values, 0.05)))
-        evidence = np.where(u > 0.5, np.maximum(evidence, 0.51), np.minimum(evidence, 0.49))
         mask = refine(
-            evidence,
+            _input_probability(contrast, u > FOREGROUND_THRESHOLD),
             spacing=contrast.spacing,
             strength=NOISY_RULES,
             reconnector=prior,
             device=device,
         )
         u = mask.astype(np.float32)
-    return ((enlarge(u, contrast.factors, visible.shape) > 0.5) & visible).reshape(grey.shape)
+    foreground = enlarge(u, contrast.factors, visible.shape) > FOREGROUND_THRESHOLD
+    return (foreground & visible).reshape(grey.shape)
 
 
 def _grey(image: np.ndarray, fov: np.ndarray | None) -> np.ndarray:
@@ -97,6 +104,18 @@ def _grey(image: np.ndarray, fov: np.ndarray | None) -> np.ndarray:
 def _total_variation(contrast: Contrast) -> np.ndarray:
     data = DataTerm.two_phase(contrast.values, foreground=1, background=0)
     start = contrast.values.clip(0, 1)
-    return Solver(data, start=start, smoothing=SMOOTHING, step=1.0, spacing=contrast.spacing).run(
-        TV_STEPS
+    solver = Solver(
+        data, start=start, smoothing=SMOOTHING, step=TV_STEP_SIZE, spacing=contrast.spacing
+    )
+    return solver.run(TV_ITERATIONS)
+
+
+def _input_probability(contrast: Contrast, mask: np.ndarray) -> np.ndarray:
+    """The contrast as a probability map whose foreground is exactly `mask`."""
+    ratio = np.maximum(contrast.values / THRESHOLD_CONTRAST, LOWEST_RATIO)
+    probability = special.expit(SHARPNESS * np.log(ratio))
+    return np.where(
+        mask,
+        np.maximum(probability, FOREGROUND_THRESHOLD + DECISION_MARGIN),
+        np.minimum(probability, FOREGROUND_THRESHOLD - DECISION_MARGIN),
     )

@@ -1,12 +1,26 @@
-"""What a segmentation network does to vessels: gaps, faded stretches, false ridges and clutter."""
+"""What a segmentation network does to vessels: gaps, faded stretches, false ridges and clutter.
+
+The numbers in a random draw are the range or the shape of that draw's distribution.
+"""
 
 import numpy as np
 from scipy import ndimage, spatial, special
 
-from pnp_postprocess.reconnector.synth.anatomy import log_uniform, turned, unit, wander
+from pnp_postprocess.reconnector.synth.anatomy import log_uniform, random_curve, turned, unit
 from pnp_postprocess.reconnector.synth.tubes import Tubes
 
 RADIUS_CLASSES = 4
+TIP_NEIGHBOURS = 7  # the points nearest to an end, itself included, that show if it is free
+TIP_AGREEMENT = 5  # it is free if the unit vectors to them add up to more than this
+THIN_QUANTILE = 0.1  # of the radii: the thickness against which the others are measured
+CERTAIN_LOGIT = 8.0
+FAINT_GAP_SHARE = 0.75  # of the gaps keep a trace of the vessel
+SHORTEST_GAP = 1.5  # voxels
+GAP_RADIUS_RATIO = 1.35  # a gap spares vessels this much thicker, so a twig breaks off its trunk
+LOOSE_RIDGE_SHARE = 0.5  # of the false ridges start anywhere,
+NEARBY_RIDGE_SHARE = 0.15  # these start beside a vessel, and the rest on one
+SCATTERED_SHARE = 0.3  # of the clutter is scattered voxels, and the rest solid blobs
+PROBABILITY_RANGE = (1e-6, 0.999)  # keeps the logits finite
 
 
 def smooth_noise(rng: np.random.Generator, shape: tuple[int, ...], scale: float) -> np.ndarray:
@@ -32,16 +46,16 @@ def free_ends(tubes: Tubes, nearby: spatial.cKDTree) -> np.ndarray:
     """The points where a vessel ends: all their nearest neighbours lie to one side."""
     jumps = np.linalg.norm(np.diff(tubes.points, axis=0, append=np.inf), axis=1) > 1
     ends = tubes.points[jumps]
-    others = nearby.query(ends, k=list(range(1, min(len(tubes), 7) + 1)))[1]
+    others = nearby.query(ends, k=list(range(1, min(len(tubes), TIP_NEIGHBOURS) + 1)))[1]
     toward = unit(tubes.points[others] - ends[:, None])
-    return ends[np.linalg.norm(toward.sum(axis=1), axis=1) > 5]
+    return ends[np.linalg.norm(toward.sum(axis=1), axis=1) > TIP_AGREEMENT]
 
 
-def confidence(
+def centerline_logits(
     rng: np.random.Generator, tubes: Tubes, shape: tuple[int, ...], spacing: np.ndarray
 ) -> np.ndarray:
-    """The logit of a network's belief at each centerline point: thin vessels fade, gaps drop."""
-    thickness = np.log(tubes.radii / np.quantile(tubes.radii, 0.1))
+    """A network's logit at each centerline point: lower in thin vessels, at tips and in gaps."""
+    thickness = np.log(tubes.radii / np.quantile(tubes.radii, THIN_QUANTILE))
     logits = rng.uniform(0, 5) + rng.uniform(2.5, 6) * thickness
     for scale, most in ((rng.uniform(3, 6), 1.4), (rng.uniform(10, 30), 2.8)):
         noise = tubes.sample(smooth_noise(rng, shape, scale), spacing)
@@ -58,11 +72,11 @@ def confidence(
     count = rng.poisson(len(tubes) * log_uniform(rng, 0.0007, 0.007))
     for centre, radius_class in gap_centres(rng, tubes.radii, count):
         mean = size_constant / (radius_class + 1)
-        half = tubes.radii[centre] + max(rng.normal(mean, mean / 2), 1.5) / 2
+        half = tubes.radii[centre] + max(rng.normal(mean, mean / 2), SHORTEST_GAP) / 2
         hit = np.array(nearby.query_ball_point(tubes.points[centre], half + 2))
-        hit = hit[tubes.radii[hit] < 1.35 * tubes.radii[centre]]  # a twig breaks off its trunk
+        hit = hit[tubes.radii[hit] < GAP_RADIUS_RATIO * tubes.radii[centre]]
         distance = np.linalg.norm(tubes.points[hit] - tubes.points[centre], axis=1)
-        floor = rng.uniform(-4.5, -0.3) if rng.random() < 0.75 else -8
+        floor = rng.uniform(-4.5, -0.3) if rng.random() < FAINT_GAP_SHARE else -CERTAIN_LOGIT
         slope = log_uniform(rng, 0.8, 5)
         logits[hit] = np.minimum(logits[hit], np.maximum(floor, slope * (distance - half)))
     return logits
@@ -72,17 +86,19 @@ def false_ridges(
     rng: np.random.Generator, tubes: Tubes, extent: np.ndarray
 ) -> tuple[Tubes, np.ndarray]:
     """Curves that are not vessels, loose or leaving a vessel, and their mostly low logits."""
-    ridges, logits = [], [np.empty(0)]
+    ridges = []
+    logits = [np.empty(0)]
     typical = rng.uniform(-3.6, -1.6)
     for _ in range(rng.poisson(len(tubes) * log_uniform(rng, 0.003, 0.016))):
         at = rng.integers(len(tubes))
-        start, heading = tubes.points[at], unit(rng.standard_normal(len(extent)))
+        start = tubes.points[at]
+        heading = unit(rng.standard_normal(len(extent)))
         kind = rng.random()
-        if kind < 0.5:
+        if kind < LOOSE_RIDGE_SHARE:
             start = rng.random(len(extent)) * extent
-        elif kind < 0.65:
+        elif kind < LOOSE_RIDGE_SHARE + NEARBY_RIDGE_SHARE:
             start = start + turned(rng, heading, 90) * (tubes.radii[at] + rng.uniform(2, 6))
-        points = wander(rng, start, heading, log_uniform(rng, 4, 35), rng.uniform(0.1, 0.6))
+        points = random_curve(rng, start, heading, log_uniform(rng, 4, 35), rng.uniform(0.1, 0.6))
         radius = tubes.radii.min() * rng.uniform(1, 1.8)
         ridges.append(Tubes(points, np.full(len(points), radius)))
         along = np.linspace(-1, 1, len(points))
@@ -91,18 +107,18 @@ def false_ridges(
     return Tubes.join(ridges, len(extent)), np.concatenate(logits)
 
 
-def add_clutter(rng: np.random.Generator, evidence: np.ndarray, count: int, blur: float) -> None:
+def add_clutter(rng: np.random.Generator, probability: np.ndarray, count: int, blur: float) -> None:
     """Add blobs, and discs or balls of scattered voxels, that a reconnector should remove."""
-    ndim = evidence.ndim
-    centres = rng.random((count, ndim)) * evidence.shape
+    ndim = probability.ndim
+    centres = rng.random((count, ndim)) * probability.shape
     sizes = 0.5 + 3 * rng.random(count) ** 2.5
-    specks = []
+    blobs = []
     for centre, size in zip(centres, sizes, strict=True):
-        scattered = rng.random() < 0.3
+        scattered = rng.random() < SCATTERED_SHARE
         points = centre + rng.normal(0, size * 0.6, (int(6 * size) if scattered else 2, ndim))
-        specks.append(Tubes(points, np.full(len(points), 0.5 if scattered else size)))
-    peaks = np.repeat(special.expit(rng.normal(0.5, 2, count)), [len(s) for s in specks])
-    Tubes.join(specks, ndim).draw(evidence, np.ones(ndim), peaks=peaks, blur=blur)
+        blobs.append(Tubes(points, np.full(len(points), 0.5 if scattered else size)))
+    peaks = np.repeat(special.expit(rng.normal(0.5, 2, count)), [len(s) for s in blobs])
+    Tubes.join(blobs, ndim).draw(probability, np.ones(ndim), peaks=peaks, blur=blur)
 
 
 def damage(
@@ -115,23 +131,29 @@ def damage(
     clutter: bool = True,
 ) -> np.ndarray:
     """A map of foreground probability, such as a network might predict for `tubes`."""
-    evidence = np.zeros(shape, np.float32)
+    probability = np.zeros(shape, np.float32)
     if len(tubes) == 0:
-        return evidence
+        return probability
     blur = rng.uniform(0.15, 0.5)
-    logits = confidence(rng, tubes, shape, spacing) if gaps else np.full(len(tubes), 8.0)
-    # Networks draw the thinnest vessels too wide, and those they doubt with any width.
+    if gaps:
+        logits = centerline_logits(rng, tubes, shape, spacing)
+    else:
+        logits = np.full(len(tubes), CERTAIN_LOGIT)
+    # Networks draw the thinnest vessels too wide, and uncertain ones with any width.
     widened = np.maximum(tubes.radii, rng.uniform(0.5, 1.25)) + rng.uniform(-0.1, 0.25)
-    doubt = special.expit(-logits)
-    widened += doubt * (rng.uniform(-0.1, 0.3) - rng.uniform(0, 0.7) * (widened - widened.min()))
-    Tubes(tubes.points, widened).draw(evidence, spacing, peaks=special.expit(logits), blur=blur)
+    uncertainty = special.expit(-logits)
+    widened += uncertainty * (
+        rng.uniform(-0.1, 0.3) - rng.uniform(0, 0.7) * (widened - widened.min())
+    )
+    Tubes(tubes.points, widened).draw(probability, spacing, peaks=special.expit(logits), blur=blur)
     if clutter:
         ridges, logits = false_ridges(rng, tubes, np.array(shape) * spacing)
         ridges = Tubes(ridges.points, np.maximum(ridges.radii, widened.min()))
-        ridges.draw(evidence, spacing, peaks=special.expit(logits), blur=blur)
-        add_clutter(rng, evidence, rng.poisson(len(tubes) * log_uniform(rng, 4e-4, 6e-3)), blur)
+        ridges.draw(probability, spacing, peaks=special.expit(logits), blur=blur)
+        add_clutter(rng, probability, rng.poisson(len(tubes) * log_uniform(rng, 4e-4, 6e-3)), blur)
     # Where there is nothing, networks still see a web of very faint ridges.
     web = np.abs(smooth_noise(rng, shape, int(rng.integers(3, 7)))) * np.float32(rng.uniform(0, 3))
     floor = special.expit(rng.uniform(-7.5, -4.2) + 0.8 * smooth_noise(rng, shape, 6) - web)
     roughness = rng.uniform(0.1, 0.6) * smooth_noise(rng, shape, int(rng.integers(1, 4)))
-    return special.expit(special.logit(np.maximum(evidence, floor).clip(1e-6, 0.999)) + roughness)
+    probability = np.maximum(probability, floor).clip(*PROBABILITY_RANGE)
+    return special.expit(special.logit(probability) + roughness)

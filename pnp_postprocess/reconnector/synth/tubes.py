@@ -8,6 +8,10 @@ import numpy as np
 from pnp_postprocess.core.compiled import kernel
 from pnp_postprocess.core.grid import as_triple, as_volume
 
+SHARP = 0.01  # the blur, in voxels, of a tube with a hard edge
+DRAWN_BLURS = 5  # a ball is drawn this many blurs beyond its radius
+CORE_BLURS = 3  # the voxel nearest to its centre counts as at least this many blurs inside it
+
 
 @dataclass(frozen=True)
 class Tubes:
@@ -40,50 +44,54 @@ class Tubes:
 
     def draw(
         self,
-        canvas: np.ndarray,
+        image: np.ndarray,
         spacing: np.ndarray,
         *,
         peaks: np.ndarray | None = None,
-        blur: float = 0.01,
+        blur: float = SHARP,
     ) -> np.ndarray:
-        """Raise `canvas` to `peak * sigmoid((radius - distance) / blur)` around each point."""
+        """Raise `image` to `peak * sigmoid((radius - distance) / blur)` around each point."""
         _draw(
-            as_volume(canvas),
+            as_volume(image),
             as_triple(self.points, 0.0),
             np.ascontiguousarray(self.radii, dtype=float),
             np.ones(len(self)) if peaks is None else peaks.astype(float),
             as_triple(spacing, 1.0),
             blur,
         )
-        return canvas
+        return image
 
 
 @kernel(fastmath=True)
 def _draw(
-    canvas: np.ndarray,
+    image: np.ndarray,
     points: np.ndarray,
     radii: np.ndarray,
     peaks: np.ndarray,
     spacing: np.ndarray,
     blur: float,
 ) -> None:
-    low, high, nearest = np.empty(3, np.int64), np.empty(3, np.int64), np.empty(3, np.int64)
+    low = np.empty(3, np.int64)
+    high = np.empty(3, np.int64)
+    nearest = np.empty(3, np.int64)
     for point, radius, peak in zip(points, radii, peaks):  # noqa: B905
-        reach = radius + 5 * blur
+        extent = radius + DRAWN_BLURS * blur
         for axis in range(3):
             nearest[axis] = round(point[axis] / spacing[axis])
-            first = min(int(np.ceil((point[axis] - reach) / spacing[axis])), nearest[axis])
-            last = max(int(np.floor((point[axis] + reach) / spacing[axis])), nearest[axis])
-            low[axis], high[axis] = max(first, 0), min(last + 1, canvas.shape[axis])
+            first = min(int(np.ceil((point[axis] - extent) / spacing[axis])), nearest[axis])
+            last = max(int(np.floor((point[axis] + extent) / spacing[axis])), nearest[axis])
+            low[axis] = max(first, 0)
+            high[axis] = min(last + 1, image.shape[axis])
         for z in range(low[0], high[0]):
             for y in range(low[1], high[1]):
                 across = (z * spacing[0] - point[0]) ** 2 + (y * spacing[1] - point[1]) ** 2
                 for x in range(low[2], high[2]):
-                    if canvas[z, y, x] >= peak:
+                    if image[z, y, x] >= peak:
                         continue
                     distance = np.sqrt(across + (x * spacing[2] - point[2]) ** 2)
                     if z == nearest[0] and y == nearest[1] and x == nearest[2]:
-                        distance = min(distance, radius - 3 * blur)  # hair-thin tubes stay whole
-                    if distance <= reach:
+                        # This keeps tubes that are thinner than a voxel connected.
+                        distance = min(distance, radius - CORE_BLURS * blur)
+                    if distance <= extent:
                         value = peak / (1 + np.exp((distance - radius) / blur))
-                        canvas[z, y, x] = max(canvas[z, y, x], value)
+                        image[z, y, x] = max(image[z, y, x], value)
