@@ -107,7 +107,7 @@ def test_trainers_are_found_after_install_and_nothing_stays_after_uninstall(plac
         ("import nnunet_curvi.cli", "numpy"),
         ("from nnunet_curvi import HTCLoss, SSLConv2d, SSLConv3d, use_ssl_convs", "nnunetv2"),
         ("from pnp_postprocess import refine, segment", "nnunet_curvi"),
-        ("import nnunet_curvi.pipelines.shared.refiner", "nnunetv2"),
+        ("import nnunet_curvi.pipelines.parts.refiner", "nnunetv2"),
     ],
 )
 def test_imports_run_one_way(code, unwanted, tmp_path):

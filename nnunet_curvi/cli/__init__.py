@@ -1,10 +1,11 @@
-"""The `curvi` command. Each subcommand imports what it needs when it runs, so `--help` is quick."""
+"""The `curvi` command. Subcommands import the pipelines only when run, so `--help` is quick."""
 
 import sys
+from typing import Annotated
 
 import typer
 
-from nnunet_curvi.cli.console import err, show_log
+from nnunet_curvi.cli.console import err, out, show_log
 from nnunet_curvi.cli.demo import demo
 from nnunet_curvi.cli.determine import determine
 from nnunet_curvi.cli.evaluate import evaluate
@@ -31,6 +32,24 @@ for command in (plan, predict, refine, determine, evaluate, segment, synth, expo
     app.command()(command)
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        out.print(f"nnunet-curvi {version('nnunet-curvi')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _shared_flags(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    show_log()
+
+
 def _repeat_fold_flag(words: list[str]) -> list[str]:
     """nnU-Net's users write `-f 0 1 2`, where Typer wants `-f 0 -f 1 -f 2`."""
     spelled: list[str] = []
@@ -41,7 +60,6 @@ def _repeat_fold_flag(words: list[str]) -> list[str]:
 
 
 def main(arguments: list[str] | None = None) -> None:
-    show_log()
     try:
         app(_repeat_fold_flag(sys.argv[1:] if arguments is None else arguments), prog_name="curvi")
     except (InputError, OSError) as error:

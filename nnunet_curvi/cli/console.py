@@ -41,6 +41,10 @@ def progress_bar(items: Sequence[Item], title: str) -> Iterable[Item]:
     return track(items, title, console=out, transient=True, disable=not out.is_terminal)
 
 
+def print_next(*commands: str) -> None:
+    out.print("\n  ".join(["Next:", *commands]))
+
+
 def print_table(title: str, rows: Sequence[Mapping[str, object]]) -> None:
     """Plain aligned columns, which are never cut to the terminal's width."""
     if not rows:
@@ -49,7 +53,7 @@ def print_table(title: str, rows: Sequence[Mapping[str, object]]) -> None:
         [f"{v:.2f}" if isinstance(v, float) else str(v) for v in row.values()] for row in rows
     ]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    aligns = [str.ljust if isinstance(value, str) else str.rjust for value in rows[0].values()]
+    aligns = [str.ljust if isinstance(v, str | list) else str.rjust for v in rows[0].values()]
     out.print(title, style="bold")
     for line in lines:
         cells = [align(text, n) for align, text, n in zip(aligns, line, widths, strict=True)]

@@ -16,7 +16,7 @@ Device = Annotated[DeviceName, Option("-device")]
 Strength = Annotated[Literal["gentle", "normal", "strong"] | None, Option(help="Default: normal.")]
 MaxLength = Annotated[
     float | None,
-    Option(min=0, help="Of a bridge, in mm (pixels for a picture). Default: 20 typical radii."),
+    Option(min=0, help="Of a bridge, in mm (pixels without a spacing). Default: 20 typical radii."),
 ]
 Postprocessing = Annotated[
     Path | None, Option("-pp_pkl_file", help="Do what `curvi determine` chose.")

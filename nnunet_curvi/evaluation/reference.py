@@ -11,6 +11,8 @@ from nnunet_curvi.io.schema import Structure
 
 
 class Reference:
+    """Voxels with the ignore label, or outside the field of view, count in no label map."""
+
     def __init__(self, path: Path, *, ignore: int | None, fov: Path | None = None) -> None:
         self.mask = read_mask(path)
         self.valid = None if fov is None else labels_on_grid(fov, self.mask.image) != 0
@@ -23,7 +25,7 @@ class Reference:
         return labels if self.valid is None else labels * self.valid
 
     def read(self, path: Path) -> np.ndarray:
-        """Another label map of this case, as far as it counts."""
+        """Another label map of this case, cleared where voxels do not count."""
         return self._visible(labels_on_grid(path, self.mask.image))
 
     def score(

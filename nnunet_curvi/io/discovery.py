@@ -12,6 +12,7 @@ TIFF_SUFFIXES = (".tif", ".tiff")
 BITMAP_SUFFIXES = (".png", *TIFF_SUFFIXES, ".gif", ".bmp", ".ppm", ".pgm", ".jpg", ".jpeg")
 SUFFIXES = (*NIFTI_SUFFIXES, ".nrrd", ".mha", ".gipl", *BITMAP_SUFFIXES)
 MOST_CHANNELS_OF_ONE_CASE = 4
+# Words that tell what a file is for, and not whose it is.
 ROLE = re.compile(
     r"0000|(training|train|test|manual|mask|label|seg|segmentation|gt|image|img|fov|pred)s?\d?"
 )
@@ -22,8 +23,13 @@ def suffix_of(path: Path) -> str:
     return next((suffix for suffix in SUFFIXES if path.name.lower().endswith(suffix)), "")
 
 
+def without_suffix(path: Path) -> str:
+    return path.name[: len(path.name) - len(suffix_of(path))]
+
+
 def case_name(path: Path) -> str:
-    return unicodedata.normalize("NFC", path.name[: len(path.name) - len(suffix_of(path))])
+    """The same on every system: macOS spells accents in file names differently."""
+    return unicodedata.normalize("NFC", without_suffix(path))
 
 
 def find_cases(source: Path) -> dict[str, Path]:
@@ -58,12 +64,15 @@ def _numbers(name: str) -> Hashable:
     return tuple(map(int, re.findall(r"\d+", " ".join(_without_roles(name))))) or name
 
 
-def partners(cases: Mapping[str, Path], source: Path) -> dict[str, Path]:
+def partners(cases: Mapping[str, Path], source: Path | None) -> dict[str, Path]:
     """For each case, its file in `source`: `21_training` finds `21_manual1`.
 
-    One rule must pair every case, with no file used twice: equal names, or equal but for words
-    such as "mask", or, failing both for every case, equal numbers.
+    Three rules are tried in turn: equal names; equal names but for words such as "mask"; and, if
+    those paired no case at all, equal numbers. One rule must pair every case, and use no file
+    twice. Without a source, the result is empty.
     """
+    if source is None:
+        return {}
     others = find_cases(source)
     if source.is_file() and len(cases) == 1:
         return dict.fromkeys(cases, source)
@@ -82,6 +91,10 @@ def partners(cases: Mapping[str, Path], source: Path) -> dict[str, Path]:
         + (f" and {len(unpaired) - 1} more" if len(unpaired) > 1 else "")
         + ". Give the files of a case the same name."
     )
+
+
+def first_channels(channels: Mapping[str, list[Path]]) -> dict[str, Path]:
+    return {name: files[0] for name, files in channels.items()}
 
 
 def find_channels(source: Path) -> dict[str, list[Path]]:

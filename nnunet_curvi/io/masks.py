@@ -15,10 +15,17 @@ MEND = (
     "as 0 for background and one whole number per class."
 )
 WHITE = (254, 255, 65535)
+LABEL_LIMIT = 2**16
+NEARLY_BLACK = 16  # a palette's colour below this in every channel is background
+# A file is tested for smoothing if it has more values than this, and one at least this bright.
+FEW_SHADES = 3
+BRIGHT_SHADE = 200
 
 
 @dataclass(frozen=True)
 class Mask:
+    """A label map, and the file that it came from."""
+
     image: Image
     labels: np.ndarray  # unsigned; a mask of black and white has 0 and 1
     classes: list[int]  # the non-zero labels present
@@ -29,30 +36,28 @@ class Mask:
         changed = np.nonzero(labels != self.labels)
         for label in np.unique(labels[changed]):
             example = np.unravel_index((self.labels == label).argmax(), labels.shape)
-            pixels[tuple(at[labels[changed] == label] for at in changed)] = self.image.pixels[
-                example
-            ]
+            voxels = tuple(at[labels[changed] == label] for at in changed)
+            pixels[voxels] = self.image.pixels[example]
         self.image.write(pixels, path)
 
 
 def read_mask(path: Path) -> Mask:
     image = read_image(path)
-    values = (
-        _from_palette(image)
-        if image.palette is not None
-        else _from_colours(image)
-        if image.coloured
-        else image.pixels
-    )
+    if image.palette is not None:
+        values = _from_palette(image)
+    elif image.coloured:
+        values = _from_colours(image)
+    else:
+        values = image.pixels
     present = distinct_values(values)
-    if not ((present == np.rint(present)) & (present > 0) & (present < 2**16)).all():
+    if not ((present == np.rint(present)) & (present > 0) & (present < LABEL_LIMIT)).all():
         raise InputError(
             f"{path} is not a label map: it holds values from {present.min():g} to "
             f"{present.max():g}. {MEND}"
         )
     if len(present) == 1 and present[0] in WHITE:
         return Mask(image, np.ascontiguousarray(values != 0).view(np.uint8), [1])
-    if len(present) > 3 and present.max() >= 200 and _is_smoothed(values):
+    if len(present) > FEW_SHADES and present.max() >= BRIGHT_SHADE and _is_smoothed(values):
         raise InputError(
             f"{path} has {len(present)} shades that blend into each other, as an anti-aliased mask "
             f"or a photograph has. {MEND}"
@@ -62,14 +67,16 @@ def read_mask(path: Path) -> Mask:
 
 
 def labels_on_grid(path: Path, image: Image) -> np.ndarray:
+    """The labels of a file that must lie on the same grid as `image`."""
     mask = read_mask(path)
     require_same_grid(mask.image, image)
     return mask.labels.reshape(image.shape)
 
 
 def _is_smoothed(values: np.ndarray) -> bool:
-    """A class fills an area; a shade of an edge mostly borders on other shades."""
-    here, beside = values[..., :-1], values[..., 1:]
+    """Whether most intermediate values differ from their neighbour, as on a blurred edge."""
+    here = values[..., :-1]
+    beside = values[..., 1:]
     shaded = (here > 0) & (here < values.max()) & (beside > 0)
     return bool(2 * np.count_nonzero(shaded & (here != beside)) > np.count_nonzero(shaded))
 
@@ -78,14 +85,15 @@ def _from_palette(image: Image) -> np.ndarray:
     assert image.palette is not None
     used = np.unique(image.pixels).astype(int)
     colours = image.palette[used].astype(int)
-    black = colours.max(axis=1) < 16
+    black = colours.max(axis=1) < NEARLY_BLACK
     lookup = np.zeros(len(image.palette), np.uint16)
     if np.ptp(colours, axis=1).max() == 0:
         lookup[used] = colours[:, 0]
     else:  # the indices are the classes, and black is background wherever it stands
         lookup[used] = used
         if black.sum() == 1:
-            lookup[0], lookup[used[black]] = used[black][0], 0
+            lookup[0] = used[black][0]
+            lookup[used[black]] = 0
     return lookup[image.pixels.astype(np.intp)]
 
 
@@ -96,13 +104,13 @@ def _from_colours(image: Image) -> np.ndarray:
         and (opacity := image.pixels[..., -1]).min() < opacity.max()
     ):
         if np.ptp(image.pixels[opacity > 0][:, :-1], axis=0).max() == 0:
-            return np.where(opacity == opacity.max(), 255, opacity)  # one paint on a clear ground
+            return np.where(opacity == opacity.max(), 255, opacity)  # one colour on transparency
         colours = (colours.T * (opacity > 0).T).T
     if colours.shape == image.shape:
         return colours
-    painted = colours.max(axis=-1) > 0
-    if np.ptp(colours[painted], axis=0).max() > 0:
+    foreground = colours.max(axis=-1) > 0
+    if np.ptp(colours[foreground], axis=0).max() > 0:
         raise InputError(
             f"{image.path} has several colours, and nothing says which class each is. {MEND}"
         )
-    return painted
+    return foreground

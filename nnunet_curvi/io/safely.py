@@ -17,13 +17,13 @@ def replacing(path: Path, draft_name: str | None = None) -> Iterator[Path]:
     """Yield a place to write a file or a new folder, which becomes `path` only on success."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        workshop = Path(tempfile.mkdtemp(prefix=".curvi-", dir=path.parent))
+        scratch = Path(tempfile.mkdtemp(prefix=".curvi-", dir=path.parent))
         try:
-            draft = workshop / (draft_name or path.name)
+            draft = scratch / (draft_name or path.name)
             yield draft
             draft.replace(path)
         finally:
-            shutil.rmtree(workshop, ignore_errors=True)
+            shutil.rmtree(scratch, ignore_errors=True)
     except OSError as error:
         raise InputError(
             f"Cannot write {path}: {error.strerror or error}. Free some space, or choose a folder "
@@ -61,7 +61,7 @@ def copy_file(source: Path, target: Path) -> None:
 
 
 def keep_earlier(*files: Path) -> list[Path]:
-    """Copy those of the files that exist to `name.1.suffix`, or the next number free for all."""
+    """Copy those of the files that exist to `NAME.1.SUFFIX`, or the next number free for all."""
     number = 1
     while any(file.with_suffix(f".{number}{file.suffix}").exists() for file in files):
         number += 1

@@ -1,16 +1,28 @@
 """The classes or regions of a label map, as `dataset.json` describes them."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from nnunet_curvi.io.safely import read_json, reading
+from pnp_postprocess.core.errors import InputError
+
+# For nnU-Net's folders that hold no dataset.json: how many levels above them it lies.
+LEVELS_BELOW_DATASET_JSON = {
+    "validation": 2,
+    "labelsTr": 1,
+    "labelsTs": 1,
+    "gt_segmentations": 1,
+    "postprocessed": 1,
+}
 
 
 @dataclass(frozen=True)
 class Structure:
+    """A class or a region."""
+
     name: str
     labels: tuple[int, ...]  # several for a region
     channel: int  # in nnU-Net's probabilities
@@ -26,7 +38,7 @@ class Structure:
 class LabelSchema:
     structures: list[Structure]
     ignore: int | None = None
-    painting_order: tuple[int, ...] | None = None  # nnU-Net's regions_class_order
+    regions_class_order: tuple[int, ...] | None = None  # the label that each region is written as
 
     @staticmethod
     def of_classes(classes: Iterable[int]) -> "LabelSchema":
@@ -42,30 +54,44 @@ class LabelSchema:
             ignore = named.pop("ignore", (None,))[0]
             named = {name: labels for name, labels in named.items() if any(labels)}
             if all(len(labels) == 1 for labels in named.values()):
-                return LabelSchema(
-                    [Structure(name, labels, labels[0]) for name, labels in named.items()], ignore
-                )
+                classes = [Structure(name, labels, labels[0]) for name, labels in named.items()]
+                return LabelSchema(classes, ignore)
             order = content.get("regions_class_order")
             regions = [Structure(name, labels, i) for i, (name, labels) in enumerate(named.items())]
             return LabelSchema(regions, ignore, order and tuple(order))
 
-    @staticmethod
-    def near(*places: Path) -> "LabelSchema | None":
-        """From the `dataset.json` that nnU-Net leaves with predictions, folds and labels."""
-        for place in places:
-            folder = place.resolve() if place.is_dir() else place.resolve().parent
-            above = {
-                "validation": 2,
-                "labelsTr": 1,
-                "labelsTs": 1,
-                "gt_segmentations": 1,
-                "postprocessed": 1,
-            }
-            for candidate in (folder, *folder.parents[: above.get(folder.name, 0)]):
-                if (candidate / "dataset.json").is_file():
-                    return LabelSchema.read(candidate / "dataset.json")
-        return None
 
-    def unknown(self, classes: Iterable[int]) -> list[int]:
-        known = {self.ignore, *(label for s in self.structures for label in s.labels)}
-        return [label for label in classes if label not in known]
+@dataclass(frozen=True)
+class SchemaLookup:
+    """A run's label schema: that of a `dataset.json` or, without one, a class per label."""
+
+    described: LabelSchema | None
+
+    @staticmethod
+    def find(dataset_json: Path | None, *places: Path | None) -> "SchemaLookup":
+        """Take the given file, or else the first that nnU-Net left with one of the places."""
+        nearby = (file for place in places if place for file in _dataset_jsons_near(place))
+        file = dataset_json or next(nearby, None)
+        return SchemaLookup(LabelSchema.read(file) if file else None)
+
+    @property
+    def ignore(self) -> int | None:
+        return self.described.ignore if self.described else None
+
+    def for_labels(self, present: Collection[int], source: Path | str) -> LabelSchema:
+        """The schema for `source`, whose non-zero labels are `present`."""
+        if self.described is None:
+            return LabelSchema.of_classes(present or [1])
+        known = {self.ignore, *(label for s in self.described.structures for label in s.labels)}
+        if unknown := set(present) - known:
+            raise InputError(
+                f"{source} holds the label {min(unknown)}, which its dataset.json lacks. Add the "
+                "label there, or use the dataset.json that belongs to these files."
+            )
+        return self.described
+
+
+def _dataset_jsons_near(place: Path) -> list[Path]:
+    folder = place.resolve() if place.is_dir() else place.resolve().parent
+    folders = (folder, *folder.parents[: LEVELS_BELOW_DATASET_JSON.get(folder.name, 0)])
+    return [f / "dataset.json" for f in folders if (f / "dataset.json").is_file()]

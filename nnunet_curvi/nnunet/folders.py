@@ -1,9 +1,13 @@
 """nnU-Net's three folders, found without its slow imports."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from pnp_postprocess.core.errors import InputError
+
+FINAL_CHECKPOINT = "checkpoint_final.pth"
+DATASET_NUMBERS = range(1000)  # folder names have three digits for it
 
 
 def root(variable: str) -> Path:
@@ -24,9 +28,9 @@ def _matches(variable: str, dataset: str) -> list[Path]:
     ]
 
 
-def dataset_folder(variable: str, dataset: str) -> Path:
+def dataset_folder(variable: str, dataset: int | str) -> Path:
     """The folder of a dataset, given by number or by name, under one of nnU-Net's variables."""
-    found = _matches(variable, dataset)
+    found = _matches(variable, str(dataset))
     if len(found) > 1:
         raise InputError(
             f"{' and '.join(map(str, found))} have the same number. Give -d the full name."
@@ -41,6 +45,8 @@ def dataset_folder(variable: str, dataset: str) -> Path:
 
 
 def new_dataset_folder(number: int, name: str) -> Path:
+    if number not in DATASET_NUMBERS:
+        raise InputError(f"A dataset's number is from 0 to {DATASET_NUMBERS[-1]}, not {number!r}.")
     if not name.replace("_", "").replace("-", "").isalnum():
         raise InputError(f"A dataset's name takes letters, digits, - and _ only, not {name!r}.")
     for variable in ("nnUNet_raw", "nnUNet_preprocessed", "nnUNet_results"):
@@ -50,9 +56,9 @@ def new_dataset_folder(number: int, name: str) -> Path:
 
 
 def model_folder(
-    dataset: str, trainer: str | None, plans: str | None, configuration: str | None
+    dataset: int | str, trainer: str | None, plans: str | None, configuration: str | None
 ) -> Path:
-    """A trained model's folder. What is None may be anything, if one model alone fits."""
+    """The folder of the one trained model that fits. None matches any name."""
     results = dataset_folder("nnUNet_results", dataset)
     trained = sorted(
         folder for folder in results.glob("*__*__*") if (folder / "plans.json").exists()
@@ -74,12 +80,12 @@ def model_folder(
     return found[0]
 
 
-def chosen_folds(model: Path, wanted: list[str] | None, needed: str) -> list[str]:
+def chosen_folds(model: Path, wanted: Sequence[int | str] | None, needed: str) -> list[str]:
     """The folds asked for, or the numbered ones that hold `needed`, or else fold `all`."""
     done = sorted(
         f.parent.name.removeprefix("fold_") for f in model.glob("fold_*/*") if f.name == needed
     )
-    folds = wanted or [fold for fold in done if fold != "all"] or done
+    folds = [str(fold) for fold in wanted or ()] or [fold for fold in done if fold != "all"] or done
     for fold in folds or ["0"]:
         if fold not in done:
             raise InputError(

@@ -9,46 +9,52 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nnunet_curvi.io.case import Case
 from nnunet_curvi.io.conversion import nnunet_suffix, write_channels, write_for_nnunet
 from nnunet_curvi.io.formats import read_image
-from nnunet_curvi.io.image import Image, require_same_grid
+from nnunet_curvi.io.image import require_same_grid
 from nnunet_curvi.io.masks import labels_on_grid
 from pnp_postprocess.core.errors import InputError
 from pnp_postprocess.core.grid import distinct_values
 
 
 class Survey(NamedTuple):
-    suffix: str
+    """What one case asks of the dataset."""
+
+    needs_nifti: bool
     ndim: int
     coloured: bool
     classes: list[int]
 
 
 @dataclass(frozen=True)
-class Source:
-    """The files of one case."""
-
+class CaseFiles:
     images: list[Path]
     labels: Path
     fov: Path | None
 
-    def read(self) -> tuple[list[Image], np.ndarray, np.ndarray | None]:
-        images = [read_image(path) for path in self.images]
-        for image in images:
-            require_same_grid(image, images[0])
-            if not np.isfinite(image.pixels).all():
+    def read(self, name: str) -> Case:
+        channels = [read_image(path) for path in self.images]
+        grid = channels[0]
+        for channel in channels:
+            require_same_grid(channel, grid)
+            if not np.isfinite(channel.pixels).all():
                 raise InputError(
-                    f"{image.path} holds NaN or infinity, on which training fails. Replace those "
+                    f"{channel.path} holds NaN or infinity, on which training fails. Replace those "
                     "values."
                 )
-        outside = None if self.fov is None else labels_on_grid(self.fov, images[0]) == 0
-        return images, labels_on_grid(self.labels, images[0]), outside
+        fov = None if self.fov is None else labels_on_grid(self.fov, grid) != 0
+        labels = labels_on_grid(self.labels, grid)
+        return Case(name, grid.geometry, labels, image=channels, fov=fov)
 
     def survey(self) -> Survey:
-        images, labels, _ = self.read()
-        coloured = any(image.intensities().shape != image.shape for image in images)
-        suffix = min(map(nnunet_suffix, images))  # ".nii.gz" sorts first, and holds everything
-        return Survey(suffix, labels.ndim, coloured, distinct_values(labels).tolist())
+        case = self.read(self.labels.name)
+        return Survey(
+            needs_nifti=any(nnunet_suffix(channel) != ".png" for channel in case.image),
+            ndim=case.labels.ndim,
+            coloured=any(channel.intensities().shape != channel.shape for channel in case.image),
+            classes=distinct_values(case.labels).tolist(),
+        )
 
 
 def plain_names(names: Iterable[str]) -> dict[str, str]:
@@ -58,59 +64,55 @@ def plain_names(names: Iterable[str]) -> dict[str, str]:
     for name in names:
         letters = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
         stem = re.sub(r"[^\w-]+", "-", letters).strip("-") or "case"
-        stem = candidate = re.sub(r"_seg$", "-seg", stem)  # nnU-Net takes `_seg` for its labels
+        stem = re.sub(r"_seg$", "-seg", stem)  # nnU-Net takes `_seg` for its labels
+        candidate = stem
         number = 1
         while candidate.casefold() in taken:
-            candidate = f"{stem}-{(number := number + 1)}"
+            number += 1
+            candidate = f"{stem}-{number}"
         taken.add(candidate.casefold())
         plain[name] = candidate
     return plain
 
 
-class Layout:
-    """What all cases of the dataset have in common."""
+class DatasetLayout:
+    """The format, channels and classes that all cases of the dataset get."""
 
     def __init__(
-        self, sources: dict[str, Source], surveys: dict[str, Survey], channel_name: str
+        self, files: dict[str, CaseFiles], surveys: dict[str, Survey], channel_name: str
     ) -> None:
-        by_ndim = {survey.ndim: sources[name].images[0] for name, survey in surveys.items()}
-        if len(by_ndim) > 1:
+        examples = {survey.ndim: files[name].images[0] for name, survey in surveys.items()}
+        if len(examples) > 1:
             raise InputError(
-                f"{by_ndim[2]} is 2D and {by_ndim[3]} is 3D. Import them as two datasets."
+                f"{examples[2]} is 2D and {examples[3]} is 3D. Import them as two datasets."
             )
-        first = next(iter(sources.values()))
-        self.ndim, self.suffix = min(by_ndim), min(survey.suffix for survey in surveys.values())
+        (self.ndim,) = examples
+        self.suffix = ".nii.gz" if any(s.needs_nifti for s in surveys.values()) else ".png"
         self.classes = sorted({label for survey in surveys.values() for label in survey.classes})
+        first = next(iter(files.values()))
         if not self.classes:
             raise InputError(f"Every mask in {first.labels.parent} is empty. Check -ref.")
         self.rgb = len(first.images) == 1 and any(survey.coloured for survey in surveys.values())
         self.channel_names = list("RGB") if self.rgb else [channel_name] * len(first.images)
         self.ignore = None if first.fov is None else len(self.classes) + 1
 
-    def write_case(self, source: Source, folder: Path, name: str) -> None:
-        images, labels, outside = source.read()
-        for index, image in enumerate(images):
-            write_channels(
-                image, 3 if self.rgb else 1, folder / "imagesTr" / name, self.suffix, first=index
-            )
-        consecutive = np.searchsorted([0, *self.classes], np.arange(self.classes[-1] + 1))
-        labels = consecutive.astype(np.uint8 if len(self.classes) < 254 else np.uint16)[labels]
-        if outside is not None:
-            labels[outside] = self.ignore
-        write_for_nnunet(labels, images[0], folder / "labelsTr" / (name + self.suffix))
+    def write(self, case: Case, folder: Path) -> None:
+        stem = folder / "imagesTr" / case.name
+        for index, channel in enumerate(case.image):
+            write_channels(channel, 3 if self.rgb else 1, stem, self.suffix, first=index)
+        renumbered = np.searchsorted([0, *self.classes], np.arange(self.classes[-1] + 1))
+        fits_in_a_byte = len(self.classes) + 1 < np.iinfo(np.uint8).max  # with the ignore label
+        labels = renumbered.astype(np.uint8 if fits_in_a_byte else np.uint16)[case.labels]
+        if case.fov is not None:
+            labels[~case.fov] = self.ignore
+        write_for_nnunet(labels, case.image[0], folder / "labelsTr" / (case.name + self.suffix))
 
     def dataset_json(self, names: dict[str, str]) -> dict[str, Any]:
-        classes = (
-            ["vessel"] if len(self.classes) == 1 else [f"class_{label}" for label in self.classes]
-        )
+        classes = ["vessel"] if len(self.classes) == 1 else [f"class_{c}" for c in self.classes]
+        label_names = ["background", *classes, *(["ignore"] if self.ignore else [])]
         return {
             "channel_names": dict(enumerate(self.channel_names)),
-            "labels": {
-                name: label
-                for label, name in enumerate(
-                    ["background", *classes, *["ignore"] * bool(self.ignore)]
-                )
-            },
+            "labels": {name: label for label, name in enumerate(label_names)},
             "numTraining": len(names),
             "file_ending": self.suffix,
             "original_names": {plain: name for name, plain in names.items() if plain != name},

@@ -1,0 +1,138 @@
+"""`curvi determine`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nnunet_curvi.io.discovery import find_cases, partners
+from nnunet_curvi.io.log import log, timed
+from nnunet_curvi.io.masks import labels_on_grid, read_mask
+from nnunet_curvi.io.safely import keep_earlier, write_json
+from nnunet_curvi.io.schema import SchemaLookup
+from nnunet_curvi.nnunet.folders import chosen_folds, dataset_folder, model_folder
+from nnunet_curvi.nnunet.versions import require_supported_nnunet
+from nnunet_curvi.pipelines.parts.arguments import Progress, StrPath, no_progress, optional_path
+from nnunet_curvi.pipelines.parts.batch import Batch
+from pnp_postprocess.core.errors import InputError
+from pnp_postprocess.core.grid import as_triple
+
+
+@dataclass(frozen=True)
+class Postprocessing:
+    file: Path  # the `postprocessing.pkl`
+    chosen: dict[str, str]  # the best candidate of each class
+    comparison: dict[str, list[dict[str, Any]]]  # for each class, a row of scores per candidate
+
+
+def determine(
+    dataset: int | str | None = None,
+    *,
+    configuration: str | None = None,
+    trainer: str | None = None,
+    plans: str | None = None,
+    folds: Sequence[int | str] | None = None,
+    source: StrPath | None = None,
+    references: StrPath | None = None,
+    output: StrPath | None = None,
+    max_length: float | None = None,
+    reconnector: StrPath | None = None,
+    dataset_json: StrPath | None = None,
+    progress: Progress = no_progress,
+) -> Postprocessing:
+    """Choose each class's postprocessing on held-out predictions, and write `postprocessing.pkl`.
+
+    Args:
+        dataset, configuration, trainer, plans, folds: a trained model, as in `predict`. Its
+            validation predictions are used.
+        source: in place of a model, a folder of predictions. It needs `references`.
+        references: the true label maps. Default: those of the model's dataset.
+        output: a folder. Default: where nnU-Net keeps the file, or `source`.
+        max_length, reconnector, dataset_json, progress: as in `refine`.
+
+    Raises:
+        FailedCases: if any case failed. Nothing is written then.
+    """
+    require_supported_nnunet()
+    references = optional_path(references)
+    if dataset is not None and source is None:
+        origin = model_folder(dataset, trainer, plans, configuration)
+        files, default_output = _cross_validation(origin, folds)
+        if references is None:
+            references = dataset_folder("nnUNet_preprocessed", dataset) / "gt_segmentations"
+    elif dataset is None and source is not None and references is not None:
+        origin = Path(source)
+        files = find_cases(origin)
+        default_output = origin if origin.is_dir() else origin.parent
+    else:
+        raise InputError(
+            "Name a trained model with -d, or predictions with -i and their labels with -ref."
+        )
+    truths = partners(files, references)
+    target = (optional_path(output) or default_output) / "postprocessing.pkl"
+    schemas = SchemaLookup.find(optional_path(dataset_json), origin, references)
+    batch = Batch(progress)
+    spacing, present = _survey(files, batch)
+    schema = schemas.for_labels(present, origin)
+
+    from nnunet_curvi.evaluation.reference import Reference
+    from nnunet_curvi.evaluation.selection import Candidates, Scores
+    from nnunet_curvi.postprocessing import write_steps
+    from pnp_postprocess import Reconnector
+
+    weights = None if reconnector is None else Reconnector.open(reconnector).content
+    per_class = [
+        Candidates(structure, spacing, max_length=max_length, reconnector=weights)
+        for structure in schema.structures
+    ]
+
+    def score_case(name: str) -> dict[Candidates, Scores]:
+        reference = Reference(truths[name], ignore=schema.ignore)
+        labels = labels_on_grid(files[name], reference.mask.image)
+        return {candidates: candidates.score(labels, reference) for candidates in per_class}
+
+    with timed(f"Comparing on {len(files)} cases"):
+        scored = batch.all(files, "Comparing", score_case).values()
+    choices = {c.structure.name: c.choose([case[c] for case in scored]) for c in per_class}
+    steps = [choice.step for choice in choices.values() if choice.step]
+    comparison = {name: choice.comparison for name, choice in choices.items()}
+
+    for copy in keep_earlier(target, target.with_suffix(".json")):
+        log.info(f"The earlier file is kept as {copy}")
+    write_steps(target, steps)
+    write_json(
+        target.with_suffix(".json"),
+        {"postprocessing_fns": [step[0].__name__ for step in steps], "comparison": comparison},
+    )
+    return Postprocessing(target, {name: c.name for name, c in choices.items()}, comparison)
+
+
+def _cross_validation(
+    model: Path, wanted: Sequence[int | str] | None
+) -> tuple[dict[str, Path], Path]:
+    """The folds' validation predictions, and the folder where nnU-Net keeps their choice."""
+    folds = chosen_folds(model, wanted, "validation")
+    if "all" in folds:
+        log.warning(
+            "Fold `all` was trained on the cases that it is judged on, so expect lower scores on "
+            "new ones."
+        )
+    files = {
+        name: file
+        for fold in folds
+        for name, file in find_cases(model / f"fold_{fold}" / "validation").items()
+    }
+    return files, model / f"crossval_results_folds_{'_'.join(folds)}"
+
+
+def _survey(files: dict[str, Path], batch: Batch) -> tuple[list[float], set[int]]:
+    """The cases' median spacing, and every label that occurs."""
+
+    def read(name: str) -> tuple[np.ndarray, list[int]]:
+        mask = read_mask(files[name])
+        return as_triple(mask.image.spacing, 1.0), mask.classes
+
+    spacings, classes = zip(*batch.all(files, "Reading", read).values(), strict=True)
+    return np.median(spacings, axis=0).tolist(), set().union(*classes)

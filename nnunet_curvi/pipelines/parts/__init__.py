@@ -1,0 +1,1 @@
+"""What the pipelines are made of: batches, resuming, and the refinement of one case."""

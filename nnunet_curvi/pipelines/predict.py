@@ -1,0 +1,131 @@
+"""`curvi predict`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from nnunet_curvi.io.case import Case
+from nnunet_curvi.io.discovery import find_channels, first_channels, partners
+from nnunet_curvi.io.log import timed
+from nnunet_curvi.io.probabilities import aligned
+from nnunet_curvi.io.safely import copy_file
+from nnunet_curvi.io.schema import LabelSchema
+from nnunet_curvi.nnunet.folders import FINAL_CHECKPOINT, chosen_folds, model_folder
+from nnunet_curvi.nnunet.versions import require_supported_nnunet
+from nnunet_curvi.pipelines.parts.arguments import Progress, StrPath, no_progress, optional_path
+from nnunet_curvi.pipelines.parts.batch import Batch, share_of
+from nnunet_curvi.pipelines.parts.destination import Destination
+from nnunet_curvi.pipelines.parts.results import RefinedCases
+from nnunet_curvi.pipelines.parts.resuming import Record, guarded, run_once
+from pnp_postprocess.core.errors import InputError
+
+
+def predict(
+    source: StrPath,
+    output: StrPath,
+    dataset: int | str,
+    *,
+    configuration: str | None = None,
+    trainer: str | None = None,
+    plans: str | None = None,
+    folds: Sequence[int | str] | None = None,
+    checkpoint: str = FINAL_CHECKPOINT,
+    step_size: float = 0.5,
+    disable_tta: bool = False,
+    previous_stage: StrPath | None = None,
+    strength: str | None = None,
+    max_length: float | None = None,
+    labels: Sequence[int] | None = None,
+    reconnector: StrPath | None = None,
+    postprocessing: StrPath | None = None,
+    change_maps: bool = False,
+    report: bool = False,
+    device: str | None = None,
+    num_parts: int = 1,
+    part_id: int = 0,
+    progress: Progress = no_progress,
+) -> RefinedCases:
+    """Predict with a trained nnU-Net model, and reconnect the result with its probabilities.
+
+    The predictions before refinement go to the subfolder `unrefined`. The arguments that are not
+    listed here are those of `refine`.
+
+    Args:
+        source: an image, or a folder of them.
+        output: a folder or, if `source` is a file, a file in the model's format.
+        dataset: the number or name of the dataset that the model was trained on.
+        configuration, trainer, plans: needed where several models were trained.
+        folds: such as `[0, 1]` or `["all"]`. Default: those trained.
+        checkpoint: the name of the weights' file in each fold.
+        step_size: of the sliding window, as a share of the patch.
+        disable_tta: predict without mirroring.
+        previous_stage: for a cascade, the predictions of its first stage.
+        device: "cpu", "cuda" or "mps". Default: cuda if there is one.
+
+    Raises:
+        FailedCases: if any case failed, once the others are written.
+    """
+    require_supported_nnunet()
+    if not 0 < step_size <= 1:
+        raise InputError(f"The step size must be above 0 and at most 1, not {step_size}.")
+    source = Path(source)
+    previous_stage = optional_path(previous_stage)
+    channels = share_of(find_channels(source), num_parts, part_id)
+    destination = Destination(Path(output), source, previous_stage)
+    unrefined = destination.folder / "unrefined"
+    folder = model_folder(dataset, trainer, plans, configuration)
+    fold_names = chosen_folds(folder, folds, checkpoint)
+    coarse = partners(first_channels(channels), previous_stage)
+
+    with timed("Loading the model"):
+        import torch
+
+        from nnunet_curvi.nnunet.model import Model
+        from nnunet_curvi.pipelines.parts.refiner import Refiner
+        from nnunet_curvi.pipelines.parts.writer import RefinementWriter
+
+        device = device or ("cuda" if torch.cuda.is_available() else "cpu")
+        refiner = Refiner(
+            strength=strength,
+            max_length=max_length,
+            labels=labels,
+            reconnector=reconnector,
+            postprocessing=postprocessing,
+            device=device,
+        )
+        model = Model(
+            folder,
+            fold_names,
+            checkpoint,
+            device=device,
+            mirroring=not disable_tta,
+            step_size=step_size,
+        )
+    if model.is_cascade != bool(previous_stage):
+        raise InputError("A cascade needs -prev_stage_predictions, and no other model takes them.")
+    schema = LabelSchema.read(folder / "dataset.json")
+    writer = RefinementWriter(change_maps=change_maps, report=report)
+    weights = [folder / f"fold_{fold}" / checkpoint for fold in fold_names]
+    settings = (refiner.fingerprint, writer, step_size, disable_tta)
+
+    def predict_case(name: str) -> Record:
+        target = destination.image(name, model.suffix, channels[name])
+
+        def work() -> Record:
+            mask, probabilities = model.predict(channels[name], coarse.get(name))
+            with guarded(unrefined / target.name) as file:
+                mask.write(mask.labels, file)
+            probabilities = aligned(probabilities, mask, schema, channels[name][0])
+            case = Case(name, mask.image.geometry, mask.labels, probabilities=probabilities)
+            return writer.write_case(refiner.refine(case, schema), target, like=mask)
+
+        inputs = [*channels[name], *weights, *filter(None, [coarse.get(name)])]
+        return run_once(target, inputs, settings, work)
+
+    batch = Batch(progress)
+    with timed("Prediction and refinement"):
+        records = batch.each(channels, "Predicting", predict_case)
+        result = writer.write_run(records, destination, part_id if num_parts > 1 else None)
+    if not destination.file:
+        for name in ("dataset.json", "plans.json"):  # as nnU-Net leaves them, for later commands
+            copy_file(folder / name, unrefined / name)
+    return batch.finish(result)

@@ -1,0 +1,104 @@
+"""`curvi refine`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from nnunet_curvi.io.case import Case
+from nnunet_curvi.io.discovery import find_cases, without_suffix
+from nnunet_curvi.io.formats.tiff import copy_spacing_file
+from nnunet_curvi.io.log import timed
+from nnunet_curvi.io.masks import read_mask
+from nnunet_curvi.io.probabilities import aligned, find_probabilities, read_probabilities
+from nnunet_curvi.io.schema import SchemaLookup
+from nnunet_curvi.pipelines.parts.arguments import Progress, StrPath, no_progress, optional_path
+from nnunet_curvi.pipelines.parts.batch import Batch, share_of
+from nnunet_curvi.pipelines.parts.destination import Destination
+from nnunet_curvi.pipelines.parts.results import RefinedCases
+from nnunet_curvi.pipelines.parts.resuming import Record, run_once
+
+
+def refine(
+    source: StrPath,
+    output: StrPath,
+    *,
+    strength: str | None = None,
+    max_length: float | None = None,
+    labels: Sequence[int] | None = None,
+    reconnector: StrPath | None = None,
+    postprocessing: StrPath | None = None,
+    masks_only: bool = False,
+    change_maps: bool = False,
+    report: bool = False,
+    dataset_json: StrPath | None = None,
+    device: str = "cpu",
+    num_parts: int = 1,
+    part_id: int = 0,
+    progress: Progress = no_progress,
+) -> RefinedCases:
+    """Reconnect segmentation files, and list every change in `changes.csv`.
+
+    A case that an earlier call finished with the same inputs and settings is not redone.
+
+    Args:
+        source: a segmentation, or a folder of them. A case's `.npz` probabilities are used.
+        output: a folder or, if `source` is a file, a file of the same format.
+        strength: "gentle", "normal" (the default) or "strong".
+        max_length: of a bridge, in mm, or pixels without a spacing. Default: 20 typical radii.
+        labels: refine only these.
+        reconnector: a file from `export_reconnector`, in place of the shipped one.
+        postprocessing: a `postprocessing.pkl` whose steps to run. `strength`, `max_length` and
+            `reconnector` override what it stores.
+        masks_only: ignore the probabilities.
+        change_maps: also write a label map of the changes for each case.
+        report: also write `report.html`.
+        dataset_json: names the classes and regions. Default: the one beside the files.
+        device: "cpu", "cuda" or "mps".
+        num_parts, part_id: do one share of the cases, counted from 0.
+        progress: wraps the loop over cases, as `tqdm.tqdm` does.
+
+    Raises:
+        FailedCases: if any case failed, once the others are written.
+    """
+    source = Path(source)
+    files = share_of(find_cases(source), num_parts, part_id)
+    destination = Destination(Path(output), source)
+    schemas = SchemaLookup.find(optional_path(dataset_json), source)
+
+    from nnunet_curvi.pipelines.parts.refiner import Refiner
+    from nnunet_curvi.pipelines.parts.writer import RefinementWriter
+
+    refiner = Refiner(
+        strength=strength,
+        max_length=max_length,
+        labels=labels,
+        reconnector=reconnector,
+        postprocessing=postprocessing,
+        device=device,
+    )
+    writer = RefinementWriter(change_maps=change_maps, report=report)
+
+    def refine_case(name: str) -> Record:
+        file = files[name]
+        stem = without_suffix(file)
+        target = destination.image(stem, file.name.removeprefix(stem), [file])
+        archive = None if masks_only else find_probabilities(file)
+
+        def work() -> Record:
+            mask = read_mask(file)
+            schema = schemas.for_labels(mask.classes, file)
+            probabilities = None
+            if archive:
+                probabilities = aligned(read_probabilities(archive), mask, schema, archive)
+            case = Case(name, mask.image.geometry, mask.labels, probabilities=probabilities)
+            refinement = refiner.refine(case, schema)
+            copy_spacing_file(file, target)
+            return writer.write_case(refinement, target, like=mask)
+
+        inputs = [file, archive] if archive else [file]
+        return run_once(target, inputs, (refiner.fingerprint, writer, schemas), work)
+
+    batch = Batch(progress)
+    with timed("Refinement"):
+        records = batch.each(files, "Refining", refine_case)
+        result = writer.write_run(records, destination, part_id if num_parts > 1 else None)
+    return batch.finish(result)

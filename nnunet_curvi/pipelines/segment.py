@@ -1,0 +1,88 @@
+"""`curvi segment`."""
+
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+import pnp_postprocess
+from nnunet_curvi.io.conversion import lossless_suffix, write_lossless
+from nnunet_curvi.io.discovery import find_cases, partners
+from nnunet_curvi.io.formats import read_image
+from nnunet_curvi.io.log import timed
+from nnunet_curvi.io.masks import labels_on_grid
+from nnunet_curvi.pipelines.parts.arguments import (
+    Progress,
+    StrPath,
+    no_progress,
+    optional_path,
+    require_device,
+)
+from nnunet_curvi.pipelines.parts.batch import Batch, share_of
+from nnunet_curvi.pipelines.parts.destination import Destination
+from nnunet_curvi.pipelines.parts.resuming import Record, run_once
+
+WHITE = 255
+
+
+def segment(
+    source: StrPath,
+    output: StrPath,
+    *,
+    fov: StrPath | None = None,
+    structures: Literal["auto", "bright", "dark"] = "auto",
+    tv_only: bool = False,
+    reconnector: StrPath | None = None,
+    device: str = "cpu",
+    num_parts: int = 1,
+    part_id: int = 0,
+    progress: Progress = no_progress,
+) -> dict[str, Path]:
+    """Segment thin structures in image files, without labels. Returns each case's mask file.
+
+    Args:
+        source: an image, or a folder of them.
+        output: a folder or, if `source` is a file, a file.
+        fov: masks of the field of view. Nothing outside is looked at or marked.
+        structures: whether they are brighter or darker than their background.
+        tv_only: total variation alone, without reconnecting.
+        reconnector, device, num_parts, part_id, progress: as in `refine`.
+
+    Raises:
+        FailedCases: if any case failed, once the others are written.
+    """
+    source = Path(source)
+    fov = optional_path(fov)
+    weights = optional_path(reconnector)
+    files = share_of(find_cases(source), num_parts, part_id)
+    destination = Destination(Path(output), source, fov)
+    fov_files = partners(files, fov)
+    require_device(device)
+    prior = pnp_postprocess.Reconnector.open(weights) if weights else None
+
+    def segment_case(name: str) -> Path:
+        image = read_image(files[name])
+        suffix = lossless_suffix(image)
+        inputs = [file for file in (files[name], fov_files.get(name), weights) if file]
+        target = destination.image(name, suffix, inputs)
+
+        def work() -> Record:
+            with timed(target.name):
+                mask = pnp_postprocess.segment(
+                    image.intensities(),
+                    labels_on_grid(fov_files[name], image) if fov else np.ones(image.shape, bool),
+                    structures=structures,
+                    spacing=image.spacing,
+                    tv_only=tv_only,
+                    reconnector=prior,
+                    device=device,
+                )
+                # White shows in an image viewer; volumes open as label maps.
+                write_lossless(mask * np.uint8(WHITE if suffix == ".png" else 1), image, target)
+            return {}
+
+        run_once(target, inputs, (structures, tv_only), work)
+        return target
+
+    batch = Batch(progress)
+    return batch.finish(batch.each(files, "Segmenting", segment_case))

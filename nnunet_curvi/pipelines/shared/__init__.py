@@ -1,1 +1,0 @@
-"""What several pipelines use: batches, resuming, and the refinement of one case."""
