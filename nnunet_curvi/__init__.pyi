@@ -1,3 +1,4 @@
+from . import pipelines as pipelines
 from .evaluation.metrics import evaluate as evaluate
 from .htc.loss import HTCLoss as HTCLoss
 from .ssl.convert import use_ssl_convs as use_ssl_convs
