@@ -40,9 +40,11 @@ class Case(NamedTuple):
 
 def predictions(name: str) -> list[Case]:
     files = find_cases(data_folder() / name)
-    truths, cases = partners(files, data_folder() / PREDICTIONS[name]), []
+    truths = partners(files, data_folder() / PREDICTIONS[name])
+    cases = []
     for case, file in files.items():
-        mask, archive = read_mask(file), file.with_name(f"{case}.npz")
+        mask = read_mask(file)
+        archive = file.with_name(f"{case}.npz")
         soft = (
             read_probabilities(archive)[1].reshape(mask.labels.shape) if archive.exists() else None
         )
@@ -76,7 +78,10 @@ def refinement(_: argparse.Namespace) -> Iterator[dict]:
 
 def correct_labels(_: argparse.Namespace) -> Iterator[dict]:
     for name in CORRECT:
-        dice, bridges, pieces, lost = [], [], [], 0
+        dice = []
+        bridges = []
+        components = []
+        lost = 0
         for file in find_cases(data_folder() / name).values():
             mask = read_mask(file)
             labels = mask.labels
@@ -86,7 +91,7 @@ def correct_labels(_: argparse.Namespace) -> Iterator[dict]:
                 labels = apply_changes(labels, found)
                 changes += found
             bridges.append(sum(change.kind == "bridge" for change in changes))
-            pieces.append(label_components(mask.labels)[1])
+            components.append(label_components(mask.labels)[1])
             same = np.count_nonzero((labels == mask.labels) & (labels > 0))
             dice.append(200 * same / (np.count_nonzero(labels) + np.count_nonzero(mask.labels)))
             lost += sum(label not in labels for label in mask.classes)
@@ -94,7 +99,7 @@ def correct_labels(_: argparse.Namespace) -> Iterator[dict]:
             "input": name,
             "mean dice": np.mean(dice),
             "lowest": min(dice),
-            "pieces per case": np.mean(pieces),
+            "components per case": np.mean(components),
             "bridges per case": np.mean(bridges),
             "classes lost": lost,
         }
@@ -109,17 +114,16 @@ def segmentation(_: argparse.Namespace) -> Iterator[dict]:
         for tv_only in (True, False):
             rows = []
             for case, file in files.items():
-                image, fov = (
-                    read_image(file),
-                    read_mask(fields[case]).labels > 0 if fields else None,
-                )
+                image = read_image(file)
+                fov = read_mask(fields[case]).labels > 0 if fields else None
                 mask = segment(image.intensities(), fov, spacing=image.spacing, tv_only=tv_only)
                 rows.append(score(mask, read_mask(truths[case]).labels > 0, valid=fov))
             yield {"input": name, "method": "TV alone" if tv_only else "full", **summarize(rows)}
 
 
 def ablation(args: argparse.Namespace) -> Iterator[dict]:
-    cases, normal = predictions("drive/test/stock_nnunet"), RULES["normal"]
+    cases = predictions("drive/test/stock_nnunet")
+    normal = RULES["normal"]
     variants: dict[str, dict[str, Any]] = {
         "default": {},
         "no network": {"strength": replace(normal, passes=0)},

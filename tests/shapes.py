@@ -20,7 +20,8 @@ def tube(shape, centre, start, stop, radius=1.5):
 
 
 def cut_tube(ndim, gap=4, radius=1.5):
-    shape, centre = (24, 30, 80)[-ndim:], (11, 14)[1 - ndim :]
+    shape = (24, 30, 80)[-ndim:]
+    centre = (11, 14)[1 - ndim :]
     return tube(shape, centre, 4, 36, radius) | tube(shape, centre, 36 + gap, 75, radius)
 
 

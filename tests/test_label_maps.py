@@ -63,7 +63,7 @@ def test_an_organ_and_its_lesions_stay_as_they_are(ndim):
     assert find_label_changes(labels, [1], spacing=np.ones(ndim)) is None
 
 
-def test_a_small_piece_that_hangs_on_another_class_stays():
+def test_a_small_component_that_hangs_on_another_class_stays():
     labels = tube((60, 80), 10, 2, 78) + 2 * tube((60, 80), 45, 2, 78)
     labels[42:44, 40] = labels[28:30, 40] = 1
     result = refined(labels, (1,))

@@ -12,6 +12,7 @@ from nnunet_curvi.evaluation.metrics import evaluate, mean_metrics
 from pnp_postprocess import InputError, Reconnector, find_changes, refine
 from pnp_postprocess.reconnector import tiles
 from pnp_postprocess.reconnector.synth import random_pair
+from pnp_postprocess.rules import RULES
 
 both_dimensions = pytest.mark.parametrize("ndim", [2, 3])
 
@@ -40,7 +41,8 @@ def test_vessels_side_by_side_stay_apart(ndim, radius, apart, strength):
 
 @both_dimensions
 def test_a_gap_longer_than_the_limit_is_a_finding(ndim):
-    cut, spacing = cut_tube(ndim, gap=5), [0.5] * ndim
+    cut = cut_tube(ndim, gap=5)
+    spacing = [0.5] * ndim
     assert pieces(refine(cut, spacing=spacing, max_length=2.5)) == 2
     (bridge,) = find_changes(cut, spacing=spacing, max_length=3.5)
     assert (bridge.kind, bridge.position[-1]) == ("bridge", 38)
@@ -58,6 +60,50 @@ def test_a_faint_ridge_guides_a_bridge_that_the_mask_could_not_justify():
     assert 0.1 < bridge.lowest_probability <= 0.25
 
 
+def fading_vessel(ndim):
+    """The probabilities of an oblique vessel that the mask has up to x = 50, and ends at 63."""
+    *z, y, x = np.indices((24, 56, 80)[-ndim:])
+    inside = (y - 8 - x / 2) ** 2 + sum((at - 11) ** 2 for at in z) <= 1.5**2
+    return inside * np.select([x < 4, x < 50, x < 63], [0, 0.98, 0.45])
+
+
+@both_dimensions
+def test_a_tip_is_extended_as_far_as_the_probabilities_show_it(ndim):
+    probabilities = fading_vessel(ndim)
+    (extension,) = find_changes(probabilities)
+    assert extension.kind == "extension"
+    start, tip = extension.ends[:, -1]
+    assert start == 49
+    assert 60 <= tip < 63
+    assert (probabilities[tuple(extension.voxels.T)] == 0.45).mean() > 0.9
+    assert find_changes(probabilities > 0.5) == []
+    assert find_changes(probabilities, strength="gentle") == []
+
+
+def test_a_tip_is_not_extended_into_a_blurred_patch():
+    probabilities = fading_vessel(2)
+    probabilities[:, 50:] = 0.45
+    assert find_changes(probabilities) == []
+
+
+def test_each_strength_bridges_more_than_the_one_before():
+    trees = [broken_tree(2, seed).broken for seed in range(6)]
+    gentle, normal, strong = (
+        sum(c.kind == "bridge" for tree in trees for c in find_changes(tree, strength=strength))
+        for strength in ("gentle", "normal", "strong")
+    )
+    assert 0 < gentle < normal < strong
+
+
+@pytest.mark.parametrize(
+    ("length", "kept_by"), [(10, ["gentle"]), (15, ["gentle", "normal"]), (24, list(RULES))]
+)
+def test_each_strength_removes_longer_components_than_the_one_before(length, kept_by):
+    loose = tube((90, 200), 70, 90, 90 + length)
+    probabilities = 0.99 * (tube((90, 200), 10, 3, 195) | loose)
+    assert [name for name in RULES if refine(probabilities, strength=name)[loose].all()] == kept_by
+
+
 def test_a_broken_ring_is_closed():
     y, x = np.indices((90, 90)) - 45
     ring = (abs(np.hypot(y, x) - 30) < 1.6) & ~((abs(y) < 3) & (x > 0))
@@ -65,19 +111,19 @@ def test_a_broken_ring_is_closed():
 
 
 @both_dimensions
-def test_specks_go_but_never_a_large_piece_or_the_last_one(ndim):
+def test_small_components_go_but_never_a_large_one_or_the_last_one(ndim):
     shape = (20, 90, 70)[-ndim:]
     large = tube(shape, (9, 10)[1 - ndim :], 3, 65) | tube(shape, (9, 80)[1 - ndim :], 10, 55)
-    speck = tube(shape, (9, 45)[1 - ndim :], 30, 32, 1)
-    np.testing.assert_array_equal(refine(large | speck, strength="strong"), large)
-    np.testing.assert_array_equal(refine(speck), speck)
+    small = tube(shape, (9, 45)[1 - ndim :], 30, 32, 1)
+    np.testing.assert_array_equal(refine(large | small, strength="strong"), large)
+    np.testing.assert_array_equal(refine(small), small)
 
 
-def test_specks_do_not_become_a_vessel_by_joining_each_other():
+def test_small_components_do_not_become_a_vessel_by_joining_each_other():
     shape = (120, 200)
     vessel = tube(shape, 10, 3, 195)
-    specks = np.any([tube(shape, 60, start, start + 9) for start in (80, 92, 104)], axis=0)
-    np.testing.assert_array_equal(refine(vessel | specks), vessel)
+    small = np.any([tube(shape, 60, start, start + 9) for start in (80, 92, 104)], axis=0)
+    np.testing.assert_array_equal(refine(vessel | small), vessel)
     dashes = np.any([tube(shape, 60, start, start + 9) for start in range(20, 170, 12)], axis=0)
     assert refine(vessel | dashes)[60, 20:170].all()
 
@@ -102,7 +148,8 @@ def test_unseen_pairs_get_better_connected_by_true_bridges(shape):
 )
 def test_orientation_does_not_change_the_result(turn):
     order, mirrored = turn
-    broken, spacing = broken_tree(len(order)).broken, np.array([2, 1, 1])[-len(order) :]
+    broken = broken_tree(len(order)).broken
+    spacing = np.array([2, 1, 1])[-len(order) :]
     expected = refine(broken, spacing=spacing)
     turned = refine(np.flip(broken, tuple(mirrored)).transpose(order), spacing=spacing[order])
     assert (expected != (broken > 0.5)).any()
@@ -110,22 +157,18 @@ def test_orientation_does_not_change_the_result(turn):
 
 
 @given(st.lists(st.integers(1, 14), min_size=2, max_size=3), st.floats(0, 8), st.integers(0, 99))
-def test_each_changed_voxel_is_in_exactly_one_record(shape, power, seed):
-    probabilities = np.random.default_rng(seed).random(shape) ** power
-    forbidden = np.random.default_rng(seed + 1).random(shape) < 0.05
-    mask = probabilities > 0.5
-    touched = np.zeros(shape, int)
-    for change in find_changes(mask, probabilities, forbidden=forbidden):
-        at = tuple(change.voxels.T)
-        touched[at] += 1
-        assert (mask[at] == (change.kind == "removal")).all()
-        assert not forbidden[at].any()
-    assert touched.max() <= 1
+def test_noise_of_any_small_shape_is_refined_outside_the_forbidden_mask_only(shape, power, seed):
+    rng = np.random.default_rng(seed)
+    probabilities = rng.random(shape) ** power
+    forbidden = rng.random(shape) < 0.3
+    refined = refine(probabilities, forbidden=forbidden)
+    np.testing.assert_array_equal(refined[forbidden], probabilities[forbidden] > 0.5)
 
 
 def test_every_spelling_of_a_mask_gives_one_result():
     cut = cut_tube(2)
-    expected, with_nan = refine(cut), np.where(cut, 1, np.nan)
+    expected = refine(cut)
+    with_nan = np.where(cut, 1, np.nan)
     for spelled in (
         cut * np.uint8(255),
         cut * 255.0,
@@ -164,12 +207,13 @@ def test_bad_input_is_explained(array, options, message):
 
 @both_dimensions
 def test_tiles_join_to_the_whole_image_and_empty_space_is_skipped(ndim, monkeypatch):
-    prior, evidence = Reconnector.shipped(ndim), broken_tree(ndim).broken
-    evidence = np.pad(np.concatenate([evidence] * 2, -1), [(0, 0)] * (ndim - 1) + [(0, 201)])
+    prior = Reconnector.shipped(ndim)
+    broken = broken_tree(ndim).broken
+    broken = np.pad(np.concatenate([broken] * 2, -1), [(0, 0)] * (ndim - 1) + [(0, 201)])
     with torch.no_grad():
-        whole = prior.network(torch.from_numpy(evidence)[None, None])[0, 0].sigmoid().numpy()
+        whole = prior.network(torch.from_numpy(broken)[None, None])[0, 0].sigmoid().numpy()
     monkeypatch.setattr(tiles, "TILE_VOXELS", {2: 64**2, 3: 40**3})
-    tiled = prior(evidence)
+    tiled = prior(broken)
     assert not tiled[..., -70:].any()
     np.testing.assert_allclose(tiled[..., :-201], whole[..., :-201], atol=1e-4)
     np.testing.assert_allclose(tiled, whole, atol=0.01)

@@ -4,7 +4,7 @@ from PIL import Image
 from scipy import ndimage
 from shapes import cut_tube, pieces
 
-from nnunet_curvi.evaluation.metrics import evaluate
+from nnunet_curvi.evaluation.metrics import evaluate, mean_metrics
 from nnunet_curvi.io.formats.nifti import write_nifti
 from nnunet_curvi.io.masks import read_mask
 from pnp_postprocess import segment
@@ -12,20 +12,25 @@ from pnp_postprocess.reconnector.synth import random_image
 
 
 @pytest.fixture(scope="module")
-def picture():
-    return random_image(np.random.default_rng(4), (200, 200))
+def scan():
+    return random_image(np.random.default_rng(0), (200, 200))
 
 
-@pytest.mark.parametrize("shape", [(200, 200), (56, 56, 56)])
-def test_reconnection_improves_on_total_variation(shape):
-    image, vessels = random_image(np.random.default_rng(4), shape)
-    plain, full = (evaluate(segment(image, tv_only=tv_only), vessels) for tv_only in (True, False))
-    assert full["cldice"] > {2: 75, 3: 60}[len(shape)]
-    assert full["b0_error"] < plain["b0_error"]
+@pytest.mark.parametrize(("shape", "least_cldice"), [((200, 200), 90), ((56, 56, 56), 57)])
+def test_reconnection_improves_on_total_variation_over_ten_images(shape, least_cldice):
+    images = [random_image(np.random.default_rng(seed), shape) for seed in range(10)]
+    plain, full = (
+        mean_metrics([evaluate(segment(image, tv_only=tv_only), truth) for image, truth in images])
+        for tv_only in (True, False)
+    )
+    assert full["cldice"] > max(least_cldice, plain["cldice"] - 2)
+    assert full["b0_error"] < 0.7 * plain["b0_error"]
+    assert full["reach"] > plain["reach"] + 8
 
 
-def test_polarity_range_and_colour_do_not_matter(picture):
-    image, expected = picture[0], segment(picture[0])
+def test_polarity_range_and_colour_do_not_matter(scan):
+    image = scan[0]
+    expected = segment(image)
     for spelled in (
         -image,
         3000 * image - 1000,
@@ -37,14 +42,14 @@ def test_polarity_range_and_colour_do_not_matter(picture):
     assert evaluate(segment(image, structures="dark"), expected)["dice"] < 20
 
 
-def test_a_larger_scan_needs_no_setting(picture):
-    image, vessels = (ndimage.zoom(array.astype(np.float32), 4, order=1) for array in picture)
+def test_a_larger_scan_needs_no_setting(scan):
+    image, vessels = (ndimage.zoom(array.astype(np.float32), 4, order=1) for array in scan)
     assert evaluate(segment(image), vessels > 0.5)["dice"] > 70
 
 
-def test_nothing_outside_the_field_of_view_has_any_effect(picture):
+def test_nothing_outside_the_field_of_view_has_any_effect(scan):
     fov = np.hypot(*np.indices((200, 200)) - 100) < 90
-    dark, unknown = (segment(np.where(fov, picture[0], fill), fov) for fill in (-50, np.nan))
+    dark, unknown = (segment(np.where(fov, scan[0], fill), fov) for fill in (-50, np.nan))
     np.testing.assert_array_equal(dark, unknown)
     assert dark.any()
     assert not dark[~fov].any()
@@ -64,8 +69,8 @@ def test_a_blank_image_has_no_structure(shape):
     assert segment(np.random.default_rng(0).random(shape)).shape == shape
 
 
-def test_command_writes_png_for_a_picture_and_keeps_a_volumes_format(picture, curvi, tmp_path):
-    grey = (100 + 60 * picture[0]).astype(np.uint8)
+def test_command_writes_png_for_a_2d_image_and_keeps_a_volumes_format(scan, curvi, tmp_path):
+    grey = (100 + 60 * scan[0]).astype(np.uint8)
     write_nifti(
         cut_tube(3) * np.float32(9), tmp_path / "in/stack.nii.gz", np.diag([0.5, 0.5, 0.7, 1])
     )

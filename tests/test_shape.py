@@ -9,14 +9,14 @@ from pnp_postprocess.morphology.shape import typical_radius
 
 @pytest.mark.parametrize("ndim", [2, 3])
 @pytest.mark.parametrize("diagonal", [True, False])
-def test_pieces_equal_scipys_and_leave_the_background_alone(ndim, diagonal):
+def test_components_equal_scipys_and_leave_the_background_alone(ndim, diagonal):
     structure = ndimage.generate_binary_structure(ndim, ndim if diagonal else 1)
     for seed in range(1500):
         rng = np.random.default_rng(seed)
         mask = rng.random(rng.integers(2, 12, ndim)) < rng.random() / 2
-        pieces, count = label_components(mask, diagonal=diagonal)
+        components, count = label_components(mask, diagonal=diagonal)
         assert count == ndimage.label(mask, structure)[1]
-        assert ((pieces > 0) == mask).all()
+        assert ((components > 0) == mask).all()
 
 
 @pytest.mark.parametrize("ndim", [2, 3])

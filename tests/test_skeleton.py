@@ -11,7 +11,7 @@ from pnp_postprocess.morphology.skeleton import skeletonize
 @given(
     arrays(np.uint8, array_shapes(min_dims=2, max_dims=3, max_side=9), elements=st.integers(0, 2))
 )
-def test_each_label_keeps_its_pieces_loops_and_cavities(labels):
+def test_each_label_keeps_its_components_loops_and_cavities(labels):
     skeleton = skeletonize(labels)
     assert not skeleton[labels == 0].any()
     for label in (1, 2):

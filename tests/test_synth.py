@@ -22,7 +22,7 @@ def test_a_seed_gives_one_valid_pair(shape, seed):
 
 
 @pytest.mark.parametrize("shape", [(160, 160), (56, 56, 56)])
-def test_pairs_have_gaps_loops_many_radii_and_both_kinds_of_evidence(shape):
+def test_pairs_have_gaps_loops_many_radii_and_both_masks_and_probabilities(shape):
     pairs = [random_pair(np.random.default_rng(seed), shape) for seed in range(14)]
     radii = np.concatenate([centerline_radii(p.whole, np.ones(len(shape)))[1] for p in pairs])
     assert sum(pieces(p.whole & (p.broken > 0.5)) for p in pairs) > 2 * sum(
