@@ -20,7 +20,7 @@ def data_folder() -> Path:
 
 
 def score(mask: np.ndarray, truth: np.ndarray, **options: np.ndarray | None) -> Metrics:
-    """The errors `b0` and `b1` overlook specks and pinholes; `b0_raw` overlooks nothing."""
+    """The errors `b0` and `b1` leave out small components and holes; `b0_raw` counts all."""
     small = {"min_piece": 20, "min_hole": 10} if mask.ndim == 2 else {"min_piece": 90}
     scores, raw = (
         evaluate(mask, truth, distances=False, **options, **sizes) for sizes in (small, {})
