@@ -30,7 +30,9 @@ def test_docstring_examples(module):
 
 
 def test_python_in_the_manual_runs():
-    blocks = re.findall(r"```python\n(.*?)```", PAGES, re.DOTALL)
+    # The snippets of python.md need files and a model, so test_manual.py runs them.
+    others = PAGES.replace((ROOT / "docs/python.md").read_text(), "")
+    blocks = re.findall(r"```python\n(.*?)```", others, re.DOTALL)
     assert blocks
     for block in blocks:
         exec(block, {})

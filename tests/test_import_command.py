@@ -25,7 +25,7 @@ def folders(tmp_path, monkeypatch):
         Path(folder).mkdir()
 
 
-def test_pictures_of_mixed_formats_with_a_field_of_view(curvi):
+def test_2d_images_of_mixed_formats_with_a_field_of_view(curvi):
     colours = np.random.default_rng(0).integers(256, size=(30, 80, 3), dtype=np.uint8)
     fov = np.broadcast_to(np.arange(80) < 70, (30, 80))
     for name, image in (
@@ -47,7 +47,7 @@ def test_pictures_of_mixed_formats_with_a_field_of_view(curvi):
 
 def test_volumes_keep_geometry_and_get_consecutive_classes(curvi):
     labels = cut_tube(3) * np.where(np.arange(80) < 38, 4, 9).astype(np.int16)
-    for folder, ending, array in (
+    for folder, suffix, array in (
         ("images", ".nrrd", labels * np.float32(-3.5)),
         ("masks", ".mha", labels),
     ):
@@ -55,7 +55,7 @@ def test_volumes_keep_geometry_and_get_consecutive_classes(curvi):
         volume.SetSpacing((0.5, 0.6, 2))
         volume.SetOrigin((1, 2, 3))
         volume.SetDirection((0, 1, 0, 1, 0, 0, 0, 0, -1))
-        sitk.WriteImage(volume, f"{folder}/José 1.2{ending}")
+        sitk.WriteImage(volume, f"{folder}/José 1.2{suffix}")
         tifffile.imwrite(f"{folder}/stack.tif", array)
     curvi(*IMPORT, "--modality", "CT")
     verify_dataset_integrity(str(DATASET), 1)

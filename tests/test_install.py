@@ -20,6 +20,9 @@ from nnunet_curvi.trainers import SSLHTCTrainer
 from pnp_postprocess import Reconnector
 assert pickle.loads(pickle.dumps(ours)) is SSLHTCTrainer
 assert find("Mine").__name__ == "Mine"
+import importlib.resources, nnunet_curvi
+assert nnunet_curvi.pipelines.refine.__doc__
+assert (importlib.resources.files("nnunet_curvi.report") / "page.html").is_file()
 assert read_preset("cpu") and Reconnector.shipped(2) and Reconnector.shipped(3)
 """
 
@@ -107,7 +110,7 @@ def test_trainers_are_found_after_install_and_nothing_stays_after_uninstall(plac
         ("import nnunet_curvi.cli", "numpy"),
         ("from nnunet_curvi import HTCLoss, SSLConv2d, SSLConv3d, use_ssl_convs", "nnunetv2"),
         ("from pnp_postprocess import refine, segment", "nnunet_curvi"),
-        ("import nnunet_curvi.pipelines.parts.refiner", "nnunetv2"),
+        ("import nnunet_curvi.pipelines.parts.writer", "nnunetv2"),
     ],
 )
 def test_imports_run_one_way(code, unwanted, tmp_path):

@@ -1,4 +1,4 @@
-"""Each page's shell commands, run in order on tiny data. Only schedule and device are changed."""
+"""Each page's commands, run in order on tiny data. Only schedule and device are changed."""
 
 import re
 import shlex
@@ -17,11 +17,25 @@ ROOT = Path(__file__).parents[1]
 PAGES = ("README.md", "docs/evaluation.md", "docs/postprocessing.md", "docs/segmentation.md")
 # CI installs and tests in this way, and another test runs the demo.
 INSTALLING = "pip install"
+# What the commands without -o must write.
+PRODUCTS = {
+    "import": "raw/*/dataset.json",
+    "synth": "raw/*/dataset.json",
+    "plan": "preprocessed/*/*.json",
+    "determine": "postprocessing.pkl",
+}
+
+
+def blocks_of(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+def modification_times():
+    return {file: file.stat().st_mtime_ns for file in Path().rglob("[!.]*") if file.is_file()}
 
 
 def commands_of(page):
-    blocks = re.findall(r"```bash\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
-    lines = "".join(blocks).splitlines()
+    lines = "".join(blocks_of(page, "bash")).splitlines()
     return [shlex.split(line, comments=True) for line in lines if not line.startswith(INSTALLING)]
 
 
@@ -35,8 +49,13 @@ def run(curvi, program, *arguments):
         command(program, *arguments, "-device", "cpu")
     elif program == "curvi":
         shutil.rmtree(value("-o", "nowhere"), ignore_errors=True)  # each example stands alone
+        earlier = modification_times()
         curvi(*arguments, *["--cases", 3] * (arguments[0] == "synth"))
-        assert Path(value("-o", ".")).exists()
+        written = [file for file, _ in modification_times().items() - earlier.items()]
+        if output := value("-o", None):
+            assert any(file.is_relative_to(output) for file in written), arguments
+        else:
+            assert any(file.match(PRODUCTS[arguments[0]]) for file in written), arguments
     else:
         command(program, *arguments, "-np", 1, "-npfp", 1)
 
@@ -68,6 +87,10 @@ def test_pages_for_a_user_with_a_dataset_of_volumes(empty_workspace, curvi):
     for page in PAGES:
         for words in commands_of(page):
             run(curvi, *words)
+    snippets = blocks_of("docs/python.md", "python")
+    assert snippets
+    for snippet in snippets:
+        exec(snippet, {})
 
 
 def test_from_folders_to_a_report(empty_workspace, curvi):

@@ -9,6 +9,7 @@ from scipy import ndimage
 from shapes import cut_tube, tube
 
 from nnunet_curvi import evaluate
+from pnp_postprocess import InputError
 
 shapes = st.lists(st.integers(2, 10), min_size=2, max_size=3)
 
@@ -105,3 +106,22 @@ def test_empty_masks_have_the_documented_values():
         assert np.isfinite(list(scores.values())).all()
         assert {scores[name] for name in percents} == {percent}
         assert scores["assd"] == scores["hd95"] == distance
+
+
+def test_probability_maps_score_as_their_masks():
+    def soft(mask):
+        return np.where(mask, 0.9, np.random.default_rng(0).uniform(0, 0.4, mask.shape))
+
+    whole, cut, wider_cut = cut_tube(2, 0), cut_tube(2), cut_tube(2, 12)
+    valid = np.broadcast_to(np.arange(80) < 70, whole.shape)
+    assert evaluate(soft(whole), whole)["dice"] == 100
+    assert evaluate(soft(cut), soft(whole), before=soft(wider_cut), valid=soft(valid)) == evaluate(
+        cut * np.uint8(255), whole, before=wider_cut, valid=valid
+    )
+
+
+def test_logits_and_maps_of_several_labels_are_refused():
+    whole = cut_tube(2, 0)
+    for array in (np.where(whole, 4.0, -4.0), whole * np.arange(80)):
+        with pytest.raises(InputError, match="Pass a mask"):
+            evaluate(array, whole)

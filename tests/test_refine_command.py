@@ -38,16 +38,16 @@ def changes():
 
 
 def with_palette(indices, palette):
-    picture = Image.fromarray(indices.astype(np.uint8))
-    picture.putpalette(palette)
-    return picture
+    bitmap = Image.fromarray(indices.astype(np.uint8))
+    bitmap.putpalette(palette)
+    return bitmap
 
 
 def coloured(foreground, background):
     return Image.fromarray(np.uint8(np.where(CUT[..., None], foreground, background)))
 
 
-PICTURES = {
+BITMAPS = {
     "white.png": lambda: Image.fromarray(CUT * np.uint8(255)),
     "one bit.PNG": lambda: Image.fromarray(CUT),
     "deep.png": lambda: Image.fromarray(CUT * np.uint16(65535)),
@@ -66,9 +66,9 @@ PICTURES = {
 }
 
 
-@pytest.mark.parametrize("name", PICTURES)
-def test_a_picture_as_people_save_it_gives_the_clean_result_in_its_own_colours(curvi, name):
-    PICTURES[name]().save(f"in/{name}")
+@pytest.mark.parametrize("name", BITMAPS)
+def test_a_2d_mask_as_people_save_it_gives_the_clean_result_in_its_own_colours(curvi, name):
+    BITMAPS[name]().save(f"in/{name}")
     Path(f"in/._{name}").write_bytes(b"\0\5")
     Path("in/.DS_Store").touch()
     curvi("refine", "-i", "in", "-o", "out")
@@ -307,3 +307,33 @@ def test_determine_takes_nnunets_choice_where_that_is_best(curvi):
     curvi("refine", "-i", "in", "-o", "out", "-pp_pkl_file", "in/postprocessing.pkl")
     np.testing.assert_array_equal(Image.open("out/case.png"), vessel)
     assert [(row["change"], row["voxels"]) for row in changes()] == [("removal", "165")]
+
+
+@pytest.mark.parametrize("chosen", [[1], [2], [1, 3]])
+def test_label_refines_the_named_classes_alone(curvi, chosen):
+    save("in/case.png", np.concatenate([label * CUT for label in (1, 2, 3)]))
+    curvi("refine", "-i", "in", "-o", "out", *(f"--label={label}" for label in chosen))
+    for label, part in enumerate(np.split(np.array(Image.open("out/case.png")), 3), 1):
+        np.testing.assert_array_equal(part, label * (refine(CUT) if label in chosen else CUT))
+    assert [int(row["class"]) for row in changes()] == chosen
+
+
+def test_masks_only_never_opens_the_probabilities(curvi):
+    mask = cut_tube(2, gap=0) & (np.arange(80) < 50)
+    vessel = np.float32(0.55 * mask + 0.4 * cut_tube(2, gap=0))  # it goes on faintly past its end
+    save("in/case.png", mask)
+    np.savez("in/case.npz", probabilities=np.stack([1 - vessel, vessel])[:, None])
+    assert "from probabilities" in curvi("refine", "-i", "in", "-o", "out")
+    assert [row["change"] for row in changes()] == ["extension"]
+    Path("in/case.npz").write_text("damaged")
+    assert "from the mask" in curvi("refine", "-i", "in", "-o", "out", "--masks-only")
+    np.testing.assert_array_equal(Image.open("out/case.png"), mask)
+
+
+def test_flags_override_a_stored_step(curvi):
+    save("in/case.png")
+    save("truth/case.png", cut_tube(2, gap=0))
+    curvi("determine", "-i", "in", "-ref", "truth", "--max-length", 30)
+    stored = ("refine", "-i", "in", "-o", "out", "-pp_pkl_file", "in/postprocessing.pkl")
+    assert "1 bridges" in curvi(*stored)
+    assert "0 bridges" in curvi(*stored, "--max-length", 1)

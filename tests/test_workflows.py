@@ -266,6 +266,6 @@ def test_a_reconnector_is_made_through_nnunet(workspace, curvi, dataset, ndim):
     trained = load_predictor(
         next((workspace.folder / "results").glob(f"Dataset{dataset}*/*"))
     ).network.eval()
-    evidence = cut_tube(ndim).astype(np.float32)
-    expected = trained(torch.from_numpy(evidence)[None, None]).softmax(1)[0, 1].detach()
-    np.testing.assert_allclose(Reconnector.open("own.safetensors")(evidence), expected, atol=1e-4)
+    broken = cut_tube(ndim).astype(np.float32)
+    expected = trained(torch.from_numpy(broken)[None, None]).softmax(1)[0, 1].detach()
+    np.testing.assert_allclose(Reconnector.open("own.safetensors")(broken), expected, atol=1e-4)
