@@ -54,3 +54,10 @@ def load_predictor(model_folder):
     predictor = nnUNetPredictor(device=torch.device("cpu"), use_mirroring=False, allow_tqdm=False)
     predictor.initialize_from_trained_model_folder(str(model_folder), [0])
     return predictor
+
+
+def open_branches(network):
+    """Give the branches an output and bend their strips, or nothing would depend on them."""
+    for name, parameter in network.named_parameters():
+        if "expand" in name or "step_" in name:
+            torch.nn.init.normal_(parameter, std=0.2)

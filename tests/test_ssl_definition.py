@@ -7,8 +7,6 @@ import torch
 from torch import nn
 
 from nnunet_curvi import SSLConv2d, SSLConv3d, use_ssl_convs
-from nnunet_curvi.ssl import definition
-from nnunet_curvi.ssl.geometry import strip_geometry
 
 # Each strip's direction, then its perpendiculars, written out apart from the product's table.
 PLANE = [[(0, 1), (1, 0)], [(1, 0), (0, 1)], [(1, 1), (1, -1)], [(-1, 1), (1, 1)]]
@@ -46,8 +44,8 @@ def slow_loop(layer, x, strips):
         square = enumerate(itertools.product((-1, 0, 1), repeat=len(shape)))
         code = sum(w["code_weight"][:, i] @ at(centre + step) for i, step in square)
         for s, (along, *across) in enumerate(np.array(strips)):
-            drive = w["step_weight"][s] @ code + w["step_bias"][s]
-            steps = drive / np.sqrt(1 + drive**2)
+            preactivation = w["step_weight"][s] @ code + w["step_bias"][s]
+            steps = preactivation / np.sqrt(1 + preactivation**2)
             for k in range(-half, half + 1):
                 shift = steps[half + min(k, 0) : half + max(k, 0)].sum(axis=0)
                 for corner in itertools.product((0, 1), repeat=len(across)):
@@ -79,17 +77,21 @@ def test_definition_equals_a_loop_over_the_equations(layer, shape, strips):
 
 
 @pytest.mark.parametrize("kernel", [(1, 3, 3), (3, 3, 3)])
-def test_tap_by_tap_gradients_equal_autograd_of_the_whole(kernel):
+def test_all_strips_at_once_equal_one_at_a_time(kernel):
     layer = bent(SSLConv3d(2, 10, kernel, length=5)).double()
     x = torch.randn(2, 2, 4, 5, 6).double().requires_grad_()
-    weights = definition.Weights(
-        layer.weight, layer.code_weight, layer.step_weight, layer.step_bias
-    )
-    whole = definition.ssl_conv(x, weights, strip_geometry(kernel, "xyzw"), [1, 1, 1])
-    upstream = torch.randn_like(whole)
-    torch.testing.assert_close(
-        *(torch.autograd.grad(y, [x, *weights], upstream) for y in (layer(x), whole))
-    )
+    upstream, results = torch.randn(2, 10, 4, 5, 6).double(), []
+    for layer.narrow in (True, False):
+        y = layer(x)
+        results.append((y, *torch.autograd.grad(y, [x, *layer.parameters()], upstream)))
+    torch.testing.assert_close(*results)
+
+
+@pytest.mark.parametrize("bias", [-30, 30])
+def test_fully_bent_strips_do_not_reach_around_the_shear(bias):
+    layer, x = SSLConv2d(1, 4, narrow=True).double(), torch.randn(1, 1, 13, 5).double()
+    nn.init.constant_(layer.step_bias, bias)
+    np.testing.assert_allclose(layer(x)[0].detach(), slow_loop(layer, x, PLANE), atol=1e-10)
 
 
 def test_gradients_equal_finite_differences():

@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from torch import nn
 
 from nnunet_curvi import SSLConv2d, SSLConv3d
-from nnunet_curvi.ssl.operator import implementation, ssl_conv
+from nnunet_curvi.ssl.backends import choose_kernel
+from nnunet_curvi.ssl.operator import ssl_conv
 
 
 def values_and_gradients(layer, x, backend):
@@ -21,8 +22,20 @@ def assert_equals_definition(layer, x, backend, tolerance=1e-4):
         assert (ours - plain).abs().max() <= tolerance * max(plain.abs().max(), 1)
 
 
-def test_the_fused_kernel_is_the_default_on_the_cpu():
-    assert implementation(SSLConv2d(1, 1).backend, torch.zeros(1)).__name__.endswith(".cpu")
+@pytest.mark.parametrize(
+    ("options", "device", "kernel"),
+    [
+        ({}, "cpu", "cpu"),
+        ({"narrow": True}, "cpu", "cpu"),
+        ({}, "meta", "gpu"),
+        ({"narrow": True}, "cuda", None),
+        ({"narrow": True, "backend": "triton"}, "cuda", "gpu"),
+        ({"backend": "plain"}, "cuda", None),
+        ({"backend": "triton"}, "mps", None),
+    ],
+)
+def test_each_device_gets_its_implementation(options, device, kernel):
+    assert choose_kernel(SSLConv2d(1, 1, **options), torch.device(device), torch.half) == kernel
 
 
 @given(
@@ -47,6 +60,7 @@ def test_kernel_equals_definition(
         *channels, kernel, stride[-ndim:], length=length, directions=directions
     )
     nn.init.normal_(layer.step_weight, std=bend)
+    nn.init.constant_(layer.step_bias, 0.01)  # on a voxel exactly, the gradient has two values
     torch.set_num_threads(threads)
     try:
         assert_equals_definition(layer, torch.randn(shape[0], channels[0], *shape[-ndim:]), "auto")
@@ -89,10 +103,11 @@ def test_only_the_input_is_kept_for_the_backward_pass():
     assert x.numel() <= sum(kept) <= x.numel() + sum(p.numel() for p in layer.parameters())
 
 
-@pytest.mark.parametrize("backend", ["auto", "plain"])
-def test_operator_meets_torchs_contract(backend):
-    layer = SSLConv3d(3, 5, (1, 3, 3), length=3)
+@pytest.mark.parametrize("ndim", [2, 3])
+def test_operator_meets_torchs_contract(ndim):
+    kernel, stride = [1, 3, 3][-ndim:], [1, 2, 2][-ndim:]
+    layer = (SSLConv2d, SSLConv3d)[ndim - 2](3, 5, kernel, length=3)
     weights = [layer.weight, layer.code_weight, layer.step_weight, layer.step_bias]
-    x = torch.randn(2, 3, 2, 5, 6, requires_grad=True)
-    checks = torch.library.opcheck(ssl_conv, (x, weights, [1, 3, 3], [1, 2, 2], "xyzw", backend))
+    x = torch.randn(2, 3, *(2, 5, 6)[-ndim:], requires_grad=True)
+    checks = torch.library.opcheck(ssl_conv, (x, weights, kernel, stride, "xyzw", "cpu"))
     assert set(checks.values()) == {"SUCCESS"}

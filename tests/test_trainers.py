@@ -10,12 +10,14 @@ import numpy as np
 import pytest
 import torch
 from nnunet_curvi.trainers.base import MUON_RATE
+from nnunet_curvi.trainers.networks import default_branch_stages
 from nnunet_tools import (
     BRIEF,
     command,
     edit_plans,
     load_predictor,
     make_trainer,
+    open_branches,
     plans_file,
     preprocess,
 )
@@ -99,7 +101,30 @@ def test_every_kind_of_label_trains_and_predicts(dataset, deep_supervision):
     trainer = make_trainer(dataset, "3d_fullres", enable_deep_supervision=deep_supervision)
     train_and_predict(trainer)
     assert set(trainer.loss.latest) == {"mask", "centerline", "pieces"}  # no head in validation
-    assert {layer.kernel_size for layer in ssl_layers(trainer.network)} == {(1, 3, 3), (3, 3, 3)}
+    assert [layer.narrow for layer in ssl_layers(trainer.network)] == [True]  # the last stage's
+    assert next(trainer.dataloader_val.generator)["target"][-1].dtype == torch.bool  # the skeleton
+
+
+def test_the_replacing_form_takes_every_convolution():
+    trainer = make_trainer(SPARSE, "3d_fullres", ssl_placement="replace")
+    network = train_and_predict(trainer).network
+    assert {layer.kernel_size for layer in ssl_layers(network)} == {(1, 3, 3), (3, 3, 3)}
+    assert not any(
+        3 in layer.kernel_size for layer in network.modules() if isinstance(layer, torch.nn.Conv3d)
+    )
+
+
+@pytest.mark.parametrize(
+    ("strides", "stages"),
+    [
+        ([[1, 1, 1]] + [[2, 2, 2]] * 5, [2, 3, 4]),
+        ([[1, 1, 1]] + [[1, 2, 2]] * 2 + [[2, 2, 2]] * 2, [3, 4]),
+        ([[1, 1]] + [[2, 2]] * 7, [2, 3, 4]),
+        ([[1, 1], [2, 2]], [1]),
+    ],
+)
+def test_branches_begin_at_a_quarter_of_the_resolution(strides, stages):
+    assert default_branch_stages(strides, len(strides[0])) == stages
 
 
 @pytest.mark.parametrize(
@@ -118,6 +143,13 @@ def test_each_trainer_has_its_parts_on_slices(name, ssl, htc):
 
 def test_residual_encoder_preset_with_ssl_in_chosen_stages():
     command("nnUNetv2_plan_experiment", "-d", CLASSES, "-pl", "nnUNetPlannerResEncM")
+    branched = make_trainer(
+        CLASSES, "3d_fullres", source="nnUNetResEncUNetMPlans", ssl_branch_stages=[0, 1]
+    )
+    layers = ssl_layers(train_and_predict(branched).network)
+    assert len(layers) == 4
+    assert all(layer.step_weight.any() for layer in layers)
+
     trainer = make_trainer(
         CLASSES,
         "3d_fullres",
@@ -163,7 +195,7 @@ def test_low_resolution_feeds_the_cascade(curvi):
             "cpu",
         )
     model = Path("results/Dataset001_Tiny/SSLHTCTrainer__cascade__3d_cascade_fullres")
-    assert ssl_layers(load_predictor(model).network)[0].in_channels == 2 + 13
+    assert next(load_predictor(model).network.parameters()).shape[1] == 2 + 13
     predict = (
         "predict",
         "-i",
@@ -249,6 +281,7 @@ def test_a_training_goes_on_as_it_began(begun, rate):
 def built(dataset, **options):
     trainer = make_trainer(dataset, "3d_fullres", **options)
     trainer.initialize()
+    open_branches(trainer.network)
     x = torch.randn(2, 2, *SHAPE)
     target = torch.from_numpy(np.stack([label_map(dataset, case) for case in (0, 1)]))[
         :, None
@@ -256,8 +289,9 @@ def built(dataset, **options):
     return trainer, x, target
 
 
-def test_network_compiles_as_one_graph_with_the_same_gradients():
-    trainer, x, target = built(CLASSES, enable_deep_supervision=False)
+@pytest.mark.parametrize("options", [{"ssl_backend": "plain"}, {"ssl_stages": [1]}])
+def test_network_compiles_as_one_graph_with_the_same_gradients(options):
+    trainer, x, target = built(CLASSES, enable_deep_supervision=False, **options)
     network, learned = trainer.network, [p for p in trainer.network.parameters() if p.requires_grad]
     compiled = torch.compile(network, fullgraph=True, backend="aot_eager")
     torch.testing.assert_close(
@@ -280,6 +314,8 @@ def test_mixed_precision_on_the_path_that_a_gpu_takes():
         ({"num_epoch": 3}, 'Did you mean "num_epochs"'),
         ({"ssl_length": 8}, "ssl_length.*odd"),
         ({"ssl_stages": [9]}, "stages 0 to"),
+        ({"ssl_branch_stages": [9]}, "ssl_branch_stages.*stages 0 to"),
+        ({"ssl_placement": "branch", "ssl_stages": [1]}, 'take "ssl_branch_stages"'),
     ],
 )
 def test_a_wrong_option_is_named(options, message):

@@ -1,15 +1,22 @@
 """What all our trainers share: they obey the options in the plans."""
 
+import os
+import tempfile
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from nnunet_curvi.trainers.muon import Muon
+from nnunet_curvi.trainers.networks import default_branch_stages
 from nnunet_curvi.trainers.options import Options, stored_options
+from nnunet_curvi.trainers.transfer import continue_model, make_branches_optional
 from nnunetv2.training.lr_scheduler.polylr import PolyLRScheduler
 from nnunetv2.training.nnUNetTrainer.nnUNetTrainer import nnUNetTrainer
+from nnunetv2.utilities.plans_handling.plans_handler import PlansManager
 
-MUON_RATE, NNUNET_RATE = 2e-3, 1e-2
+MUON_RATE = 2e-3
+NNUNET_RATE = 1e-2
 # Options that are attributes of nnU-Net's trainer, under the same names.
 ATTRIBUTES = (
     "num_epochs",
@@ -24,6 +31,8 @@ ATTRIBUTES = (
 class CurviTrainer(nnUNetTrainer):
     default_options: dict[str, Any] = {}
     steps_in_epoch = 0
+    is_resumed = False
+    was_initialized: bool
 
     def __init__(
         self,
@@ -37,15 +46,31 @@ class CurviTrainer(nnUNetTrainer):
         self.given_options = Options.of(self.configuration_manager.configuration).model_dump(
             exclude_unset=True, exclude_none=True
         )
-        self._adopt(self.default_options | self.given_options)
+        self._adopt(self.default_options | self._network_of_other_folds() | self.given_options)
         for name in ATTRIBUTES:
             if (value := getattr(self.options, name)) is not None:
                 setattr(self, name, value)
         if self.options.optimizer == "muon" and self.options.initial_lr is None:
             self.initial_lr = MUON_RATE
 
+    def _network_of_other_folds(self) -> dict[str, Any]:
+        """All folds share one plans.json, so a new fold must not change the network in it."""
+        if self.output_folder_base is not None:
+            for file in sorted(Path(self.output_folder_base).glob("fold_*/checkpoint_*.pth")):
+                if file.parent != Path(self.output_folder):
+                    plans = PlansManager(str(file.parents[1] / "plans.json"))
+                    configuration = plans.get_configuration(self.configuration_name)
+                    return Options.of(configuration.configuration).of_network()
+        return {}
+
     def _adopt(self, options: dict[str, Any]) -> None:
         self.options = Options(**options)
+        strides = self.configuration_manager.network_arch_init_kwargs.get("strides")
+        ndim = len(self.configuration_manager.patch_size)
+        if strides and self.options.ssl_branch_stages is None:
+            self.options = Options(
+                **options | {"ssl_branch_stages": default_branch_stages(strides, ndim)}
+            )
         # The plans saved with the model name every value, so a later default cannot change it.
         for stored in (
             self.configuration_manager.configuration,
@@ -54,25 +79,39 @@ class CurviTrainer(nnUNetTrainer):
             stored["curvi"] = self.options.model_dump(exclude_none=True)
 
     def load_checkpoint(self, filename_or_checkpoint: Any) -> None:
-        """A training keeps its optimizer, and those settings of its loss that the plans omit."""
-        if not self.was_initialized:
-            checkpoint = torch.load(filename_or_checkpoint, "cpu", weights_only=False, mmap=True)
-            begun = stored_options(checkpoint)
+        """A training keeps its network, its optimizer, and what the plans omit of its loss."""
+        if isinstance(filename_or_checkpoint, dict):  # nnU-Net 2.8.1 itself loads only files
+            with tempfile.TemporaryDirectory() as folder:
+                torch.save(filename_or_checkpoint, file := Path(folder, "checkpoint.pth"))
+                CurviTrainer.load_checkpoint(self, file)
+            return
+        filename = os.fspath(filename_or_checkpoint)
+        begun = stored_options(torch.load(filename, "meta", weights_only=False))
+        kept = begun.of_network() | {"optimizer": begun.optimizer}
+        self.is_resumed = True
+        if not self.was_initialized or kept != self.options.model_dump(include=set(kept)):
             if begun.optimizer != self.options.optimizer:
                 self.initial_lr = begun.initial_lr or (
                     MUON_RATE if begun.optimizer == "muon" else NNUNET_RATE
                 )
-            self._adopt(
-                self.default_options
-                | begun.of_loss()
-                | self.given_options
-                | {"optimizer": begun.optimizer}
-            )
-        super().load_checkpoint(filename_or_checkpoint)
+            self._adopt(self.default_options | begun.of_loss() | self.given_options | kept)
+            self.was_initialized = False
+        super().load_checkpoint(filename)
 
     def initialize(self) -> None:
         self._seed()
         super().initialize()
+        network: Any = getattr(
+            self.network, "module", self.network
+        )  # within DistributedDataParallel
+        network = getattr(network, "_orig_mod", network)  # within torch.compile
+        if self.options.finetune_from and not self.is_resumed:
+            self.print_to_log_file(f"Continuing {continue_model(network, self)}")
+        self.optional_branches = network.register_state_dict_post_hook(make_branches_optional)
+
+    def on_train_start(self) -> None:
+        super().on_train_start()
+        self.optional_branches.remove()
 
     def on_epoch_start(self) -> None:
         self._seed(self.current_epoch + 1, self.local_rank)
@@ -108,6 +147,7 @@ class CurviTrainer(nnUNetTrainer):
 
     def configure_rotation_dummyDA_mirroring_and_inital_patch_size(self) -> tuple[Any, ...]:
         *others, mirror_axes = super().configure_rotation_dummyDA_mirroring_and_inital_patch_size()
-        if not self.options.mirroring:
-            mirror_axes = self.inference_allowed_mirroring_axes = None
+        if self.options.mirroring is not True:
+            mirror_axes = tuple(self.options.mirroring or ()) or None
+            self.inference_allowed_mirroring_axes = mirror_axes
         return *others, mirror_axes

@@ -11,20 +11,31 @@ from nnunet_curvi.ssl.layers import SSLConv
 MOMENTUM = 0.95
 # A convolution before a normalization would otherwise grow until half precision overflows.
 CONVOLUTION_DECAY = 0.02
+# The quintic of the Newton-Schulz iteration, as Muon's authors tuned it.
+NEWTON_SCHULZ_STEPS = 5
+LINEAR, CUBIC, QUINTIC = 3.4445, -4.775, 2.0315
+ADAM_STEP_SIZE = 0.2  # the root mean square of AdamW's steps, over its rate
 CONVOLUTIONS = (SSLConv, nn.Conv2d, nn.Conv3d, nn.ConvTranspose2d, nn.ConvTranspose3d)
 
 
 def orthogonalized(matrix: Tensor) -> Tensor:
-    """The matrix with its singular values brought near 1, by five Newton-Schulz steps."""
+    """The matrix with its singular values brought near 1, by Newton-Schulz steps."""
     if len(matrix) > matrix.shape[1]:
         return orthogonalized(matrix.T).T
     matrix = matrix / matrix.norm().clamp_min(1e-12)
-    for _ in range(5):
+    if matrix.is_cuda and _has_fast_bfloat16(matrix.device):
+        matrix = matrix.bfloat16()
+    for _ in range(NEWTON_SCHULZ_STEPS):
         gram = matrix @ matrix.T
         matrix = matrix.addmm(
-            gram.addmm(gram, gram, beta=-4.775, alpha=2.0315), matrix, beta=3.4445
+            gram.addmm(gram, gram, beta=CUBIC, alpha=QUINTIC), matrix, beta=LINEAR
         )
     return matrix
+
+
+def _has_fast_bfloat16(device: torch.device) -> bool:
+    """Cards before Ampere emulate it, more slowly than single precision."""
+    return torch.cuda.get_device_capability(device) >= (8, 0)
 
 
 class Muon(torch.optim.Optimizer):
@@ -53,11 +64,12 @@ class Muon(torch.optim.Optimizer):
         for weight in matrices["params"]:
             if weight.grad is None:
                 continue
-            state, gradient = self.state[weight], weight.grad.flatten(1)
+            state = self.state[weight]
+            gradient = weight.grad.flatten(1)
             if not state:
                 state["momentum"] = torch.zeros_like(gradient)
             ahead = gradient.lerp(state["momentum"].lerp_(gradient, 1 - MOMENTUM), MOMENTUM)
             weight.mul_(1 - matrices["lr"] * CONVOLUTION_DECAY).sub_(
                 orthogonalized(ahead).reshape(weight.shape),
-                alpha=0.2 * matrices["lr"] * math.sqrt(max(ahead.shape)),
+                alpha=ADAM_STEP_SIZE * matrices["lr"] * math.sqrt(max(ahead.shape)),
             )

@@ -5,6 +5,7 @@ import inspect
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
+from nnunetv2.utilities.plans_handling.plans_handler import PlansManager
 from pydantic import (
     BaseModel,
     ConfigDict,
@@ -15,14 +16,28 @@ from pydantic import (
     PositiveInt,
     ValidationError,
     field_validator,
+    model_validator,
 )
 
 from nnunet_curvi.htc.connectivity import Pairs
 from nnunet_curvi.htc.loss import CenterlineForm, HTCLoss
+from nnunet_curvi.ssl.backends import Backend
 from nnunet_curvi.ssl.geometry import Directions
 from nnunet_curvi.ssl.layers import Combine
-from nnunet_curvi.ssl.operator import Backend
 from pnp_postprocess.core.errors import InputError
+
+LOSS_ARGUMENTS = inspect.signature(HTCLoss).parameters
+# Plans that set one of these, and no placement, ask for the replacing form.
+OF_REPLACING_FORM = {"ssl_stages", "ssl_combine"}
+# Stored weights fit only a network that was built with the same values of these.
+OF_NETWORK = {
+    "ssl_placement",
+    "ssl_directions",
+    "ssl_length",
+    "ssl_branch_stages",
+    "ssl_branch_width",
+    *OF_REPLACING_FORM,
+}
 
 
 class Options(BaseModel):
@@ -37,9 +52,13 @@ class Options(BaseModel):
     initial_lr: PositiveFloat | None = None
     enable_deep_supervision: bool | None = None
     optimizer: Literal["muon", "sgd", "adam"] = "muon"
-    mirroring: bool = True
+    mirroring: bool | list[NonNegativeInt] = True
     seed: NonNegativeInt | None = None
+    finetune_from: str | None = None
 
+    ssl_placement: Literal["branch", "replace"] = "branch"
+    ssl_branch_stages: list[NonNegativeInt] | None = None
+    ssl_branch_width: PositiveInt = 32
     ssl_directions: Directions = "xyzw"
     ssl_length: Annotated[int, Field(ge=3)] = 9
     ssl_combine: Combine = "concat"
@@ -47,12 +66,12 @@ class Options(BaseModel):
     ssl_learn_offsets: bool = True
     ssl_backend: Backend = "auto"
 
-    mask_weight: NonNegativeFloat = 1.0
-    centerline_weight: NonNegativeFloat | None = None
-    connectivity_weight: NonNegativeFloat = 0.1
-    pieces_weight: NonNegativeFloat = 0.1
-    centerline_form: CenterlineForm = "cldice"
-    connectivity_pairs: Pairs = "foreground"
+    mask_weight: NonNegativeFloat = LOSS_ARGUMENTS["mask_weight"].default
+    centerline_weight: NonNegativeFloat | None = LOSS_ARGUMENTS["centerline_weight"].default
+    connectivity_weight: NonNegativeFloat = LOSS_ARGUMENTS["connectivity_weight"].default
+    pieces_weight: NonNegativeFloat = LOSS_ARGUMENTS["pieces_weight"].default
+    centerline_form: CenterlineForm = LOSS_ARGUMENTS["centerline_form"].default
+    connectivity_pairs: Pairs = LOSS_ARGUMENTS["connectivity_pairs"].default
 
     gap_weight: NonNegativeFloat = 1.0
     cross_entropy_weight: NonNegativeFloat = 20.0
@@ -64,9 +83,17 @@ class Options(BaseModel):
             raise ValueError("should be odd")
         return length
 
+    @model_validator(mode="before")
+    @classmethod
+    def _placement_follows_its_options(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return {"ssl_placement": "replace"} | given if OF_REPLACING_FORM & given.keys() else given
+
+    def of_network(self) -> dict[str, Any]:
+        return self.model_dump(include=OF_NETWORK)
+
     def of_loss(self) -> dict[str, Any]:
         """The options that are arguments of `HTCLoss`."""
-        return self.model_dump(include=set(inspect.signature(HTCLoss).parameters))
+        return self.model_dump(include=set(LOSS_ARGUMENTS))
 
     @staticmethod
     def of(configuration: Mapping[str, Any]) -> "Options":
@@ -78,19 +105,19 @@ class Options(BaseModel):
             nearest = difflib.get_close_matches(key.lower(), Options.model_fields, n=1, cutoff=0)
             raise InputError(f'{where} has no option "{key}". Did you mean "{nearest[0]}"?')
         try:
-            return Options(**given)
+            options = Options(**given)
         except ValidationError as error:
             first = error.errors()[0]
             raise InputError(
                 f'{where} has "{first["loc"][0]}": {first["input"]!r}. {first["msg"]}.'
             ) from None
+        if options.ssl_placement == "branch" and options.ssl_stages is not None:
+            raise InputError(f'{where} has "ssl_stages", but branches take "ssl_branch_stages".')
+        return options
 
 
 def stored_options(checkpoint: Mapping[str, Any]) -> Options:
     """The options with which a checkpoint was trained."""
     arguments = checkpoint["init_args"]
-    stored = arguments["plans"]["configurations"][arguments["configuration"]].get("curvi", {})
-    if "pieces_weight" not in stored:  # version 0.1.0, which left these defaults unnamed
-        weight = 0.3 if arguments["configuration"] == "2d" else 0.2
-        stored = {"optimizer": "sgd", "centerline_weight": weight, "pieces_weight": 0} | stored
-    return Options(**stored)
+    plans = PlansManager(arguments["plans"])
+    return Options.of(plans.get_configuration(arguments["configuration"]).configuration)

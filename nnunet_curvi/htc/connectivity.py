@@ -25,7 +25,8 @@ def pair_signs(target: Target, pairs: Pairs) -> Tensor:
     A pair with an ignored or outside voxel counts for nothing. With `pairs="foreground"`,
     neither does background beside background.
     """
-    labels, shape = target.labels, target.labels.shape[2:]
+    labels = target.labels
+    shape = labels.shape[2:]
     offsets = neighbour_offsets(len(shape)).tolist()
     occupied = labels.any(1).bool() if pairs == "foreground" else target.valid[:, 0]
     signs = labels.new_zeros(len(labels), len(offsets), *shape, dtype=torch.int8)
@@ -47,5 +48,5 @@ def connectivity_sums(logits: Tensor, target: Target, pairs: Pairs) -> Tensor:
             f"connectivity logits must have shape {tuple(signs.shape)}, not {tuple(logits.shape)}"
         )
     counted = signs.flatten().nonzero()[:, 0]  # few, for thin structures
-    wrongness = logits.flatten()[counted].float() * signs.flatten()[counted]
-    return torch.stack([functional.softplus(wrongness).sum(), wrongness.new_tensor(len(counted))])
+    margins = logits.flatten()[counted].float() * signs.flatten()[counted]
+    return torch.stack([functional.softplus(margins).sum(), margins.new_full((), len(counted))])

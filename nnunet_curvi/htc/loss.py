@@ -1,4 +1,4 @@
-"""Mask, centerline, connectivity and pieces terms in one loss."""
+"""Mask, centerline, connectivity and components terms in one loss."""
 
 from typing import Literal, get_args
 
@@ -7,21 +7,22 @@ from torch import Tensor, nn
 from torch.distributed.nn.functional import all_reduce
 from torch.nn import functional
 
+from nnunet_curvi.htc.components import surplus_components
 from nnunet_curvi.htc.connectivity import Pairs, connectivity_sums
 from nnunet_curvi.htc.morphology import soft_skeleton
-from nnunet_curvi.htc.pieces import surplus_pieces
 from nnunet_curvi.htc.targets import Target
 
 CenterlineForm = Literal["cldice", "skeleton_dice"]
 # In a volume the centerline is a far smaller share of a vessel, so the same weight pulls much
 # harder on each of its voxels, and the network learns to mark too much.
 CENTERLINE_WEIGHTS = {2: 0.6, 3: 0.3}
-PIECE_LENGTH = 20  # a surplus piece per this many voxels of centerline makes that term a half
+COMPONENT_LENGTH = 20  # a surplus component per this many centerline voxels makes that term a half
+COMPONENTS_SMOOTHING = 5  # and so do this many, where the labels have no centerline
 SKELETON_DEPTH = 6  # erosions, so the largest radius in voxels whose centre the skeleton reaches
 
 
 class HTCLoss(nn.Module):
-    """The hierarchical topology constraint, for pictures and volumes.
+    """The hierarchical topology constraint, in 2D and 3D.
 
     With `p` the probabilities, `y` the labels, `S` the labels' skeleton and `Ŝ` the prediction's:
 
@@ -30,7 +31,7 @@ class HTCLoss(nn.Module):
       1 - Dice(Ŝp, S) ("skeleton_dice", the paper's equation 7);
     - connectivity: binary cross-entropy of a head that says whether each of the 8 or 26
       neighbours has the voxel's label. It is left out when the head's logits are not passed;
-    - pieces: n / (n + Σ S / 20 + 5), where n counts the predicted pieces beyond the true ones.
+    - components: n / (n + Σ S / 20 + 5), where n counts the predicted ones beyond the true ones.
 
     Logits are `(batch, classes, ...)` with labels `(batch, 1, ...)`. With `regions`, or with a
     single channel, logits and target have one channel per region.
@@ -41,7 +42,8 @@ class HTCLoss(nn.Module):
     True
 
     Args:
-        centerline_weight: by default 0.6 for pictures and 0.3 for volumes.
+        centerline_weight: by default 0.6 in 2D and 0.3 in 3D.
+        pieces_weight: of the components term, which logs and `terms` call "pieces".
         batch_dice: pool the mask term's sums over the batch, and do not average its cases. The
             other terms are always pooled, since a patch may hold next to no centerline.
         ddp: pool over the processes of the default group as well.
@@ -65,11 +67,16 @@ class HTCLoss(nn.Module):
         for value, kind in ((centerline_form, CenterlineForm), (connectivity_pairs, Pairs)):
             if value not in get_args(kind):
                 raise ValueError(f"expected one of {get_args(kind)}, not {value!r}")
-        self.mask_weight, self.connectivity_weight = mask_weight, connectivity_weight
-        self.centerline_weight, self.pieces_weight = centerline_weight, pieces_weight
-        self.centerline_form, self.connectivity_pairs = centerline_form, connectivity_pairs
-        self.regions, self.ignore_label = regions, ignore_label
-        self.batch_dice, self.ddp = batch_dice, ddp
+        self.mask_weight = mask_weight
+        self.centerline_weight = centerline_weight
+        self.connectivity_weight = connectivity_weight
+        self.pieces_weight = pieces_weight
+        self.centerline_form = centerline_form
+        self.connectivity_pairs = connectivity_pairs
+        self.regions = regions
+        self.ignore_label = ignore_label
+        self.batch_dice = batch_dice
+        self.ddp = ddp
 
     def forward(self, logits: Tensor, target: Tensor, connectivity: Tensor | None = None) -> Tensor:
         return self.total(self.terms(logits, target, connectivity), logits.ndim - 2)
@@ -112,7 +119,7 @@ class HTCLoss(nn.Module):
             if self.centerline_weight != 0:
                 terms["centerline"] = self._centerline(probabilities, truth, skeleton)
             if self.pieces_weight:
-                terms["pieces"] = self._pieces(probabilities, truth, skeleton)
+                terms["pieces"] = self._components(probabilities, truth, skeleton)
         if connectivity is not None:
             sums = connectivity_sums(connectivity, truth, self.connectivity_pairs)
             total, count = all_reduce(sums) if self.ddp else sums
@@ -126,7 +133,8 @@ class HTCLoss(nn.Module):
         return all_reduce(stacked.sum(1)) if self.ddp else stacked.sum(1)
 
     def _mask(self, logits: Tensor, probabilities: Tensor, truth: Target) -> Tensor:
-        valid, channels = truth.valid.float(), logits.shape[1]
+        valid = truth.valid.float()
+        channels = logits.shape[1]
         overlap, predicted, true = self._pooled(
             truth.sum_within_classes(truth.of_true_class(probabilities), channels),
             truth.foreground((probabilities * valid).flatten(2).sum(2)),
@@ -148,7 +156,8 @@ class HTCLoss(nn.Module):
         # Classes exclude each other, so one skeleton of all the foreground serves them all.
         structure = probabilities if truth.regions else 1 - probabilities[:, :1]
         line = soft_skeleton(structure, SKELETON_DEPTH) * truth.valid
-        right, channels = truth.of_true_class(probabilities), probabilities.shape[1]
+        right = truth.of_true_class(probabilities)
+        channels = probabilities.shape[1]
         predicted = truth.foreground((probabilities * line).flatten(2).sum(2))
         true = truth.sum_within_classes(true_line, channels)
         if self.centerline_form == "skeleton_dice":
@@ -164,9 +173,8 @@ class HTCLoss(nn.Module):
         precision, recall = (inside + 1) / (predicted + 1), (covered + 1) / (true + 1)
         return 1 - (2 * precision * recall / (precision + recall)).mean()
 
-    def _pieces(self, probabilities: Tensor, truth: Target, true_line: Tensor) -> Tensor:
-        surplus, length = self._pooled(
-            surplus_pieces(probabilities, truth, true_line)[None], true_line.sum()[None]
-        )
+    def _components(self, probabilities: Tensor, truth: Target, true_line: Tensor) -> Tensor:
+        counted, length = surplus_components(probabilities, truth, true_line)
+        surplus, length = self._pooled(counted[None], counted.new_full((1,), length))
         # It levels off for an untrained network's noise, so it needs no warm-up.
-        return surplus / (surplus + length / PIECE_LENGTH + 5)
+        return surplus / (surplus + length / COMPONENT_LENGTH + COMPONENTS_SMOOTHING)

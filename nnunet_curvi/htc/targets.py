@@ -42,5 +42,6 @@ class Target:
         """Sum `values` over the voxels of each foreground class, with no one-hot copy."""
         if self.regions:
             return (values * self.labels).flatten(2).sum(2)
-        sums = values.new_zeros(len(values), channels)
-        return sums.scatter_add(1, self.labels.flatten(1).long(), values.flatten(1))[:, 1:]
+        # A sum per row first, or all of a GPU's threads would queue to add to a few numbers.
+        rows = values.new_zeros(*values.shape[:-1], channels)
+        return rows.scatter_add(-1, self.labels.long(), values).flatten(1, -2).sum(1)[:, 1:]

@@ -12,12 +12,11 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from nnunet_curvi.htc.loss import HTCLoss
-from nnunet_curvi.ssl import definition
-from nnunet_curvi.ssl.geometry import strip_geometry
 from nnunet_curvi.trainers import SSLHTCTrainer
 from nnunet_curvi.trainers.options import Options
 
 BYTES_PER_WEIGHT = 12  # itself, its gradient and its momentum, in single precision
+TRITON_BYTES_PER_INPUT = 8  # in its backward pass: a copy, a float32 sum and the gradient
 LOSS_SAMPLE_EDGE = 32
 
 
@@ -36,7 +35,7 @@ class PeakMemory(TorchDispatchMode):
         self, function: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         if function is torch.ops.nnunet_curvi.ssl_conv_gradients.default:
-            self.peak = max(self.peak, self.live + _inside_ssl_backward(*args))
+            self.peak = max(self.peak, self.live + TRITON_BYTES_PER_INPUT * args[1].numel())
         result = function(*args, **kwargs or {})
         inputs = {id(t.untyped_storage()) for t in tree_leaves(args) if isinstance(t, torch.Tensor)}
         for storage in (
@@ -48,19 +47,6 @@ class PeakMemory(TorchDispatchMode):
                 weakref.finalize(storage, self._free, id(storage))
         self.peak = max(self.peak, self.live)
         return result
-
-
-def _inside_ssl_backward(
-    upstream: Any, x: Any, weights: Any, kernel: Any, stride: Any, directions: str, _: str
-) -> int:
-    """The plain definition's working memory, which is the same for each strip and each tap."""
-    geometry = strip_geometry(tuple(kernel), directions)
-    strips, (taps, code, step, step_bias) = len(geometry.along), weights
-    last = type(geometry)(geometry.along[-1:], geometry.across[-1:], geometry.stencil)
-    with PeakMemory() as memory:
-        one_strip = definition.Weights(taps[::strips], code, step[-1:], step_bias[-1:])
-        definition.ssl_conv_gradients(upstream[:, ::strips], x, one_strip, last, stride)
-    return memory.peak
 
 
 def step_bytes(plans: PlansManager, configuration: Any, dataset_json: dict, *, stock: bool) -> int:

@@ -1,185 +1,133 @@
-"""The SSL convolution in plain PyTorch: what every kernel must equal, on any device.
+"""The SSL convolution in standard PyTorch operators: what every kernel must equal.
 
-All tensors are volumes, `(batch, channels, z, y, x)`. For an output voxel centred on input
-voxel `v`, and a strip with direction `a` and perpendicular directions `b`:
+For an output voxel centred on input voxel `v`, and a strip with direction `a` and perpendicular
+directions `b`:
 
-    code    = plain convolution of x at v, with a few output channels
-    step_k  = squash(step_weight_k · code + step_bias_k),   squash(t) = t / sqrt(1 + t²)
-    shift_k = the sum of the steps from the centre out to tap k;  shift_0 = 0
-    out     = Σ_k weight_k · x(v + k·a + shift_k·b)
+    features = plain convolution of x at v, with a few output channels
+    step_k   = squash(step_weight_k · features + step_bias_k),   squash(t) = t / sqrt(1 + t²)
+    shift_k  = the sum of the steps from the centre out to tap k;  shift_0 = 0
+    out      = Σ_k weight_k · x(v + k·a + shift_k·b)
 
 `x` is zero outside the image, and is interpolated linearly along each `b`.
 Output channel `o` belongs to strip `o % strips`.
+
+One `grid_sample` serves all taps of all strips, on the sheared copies of `x` that
+`nnunet_curvi.ssl.layout` describes.
 """
 
-import itertools
-import math
-from collections.abc import Iterator, Sequence
+import contextlib
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.grad import conv3d_input, conv3d_weight
+from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 
-from nnunet_curvi.ssl.geometry import Geometry
+from nnunet_curvi.ssl.geometry import Strip
+from nnunet_curvi.ssl.layout import cached_layout, make_layout
 
 
 class Weights(NamedTuple):
     taps: Tensor  # (outputs, length, inputs)
-    code: Tensor  # (code channels, stencil taps, inputs)
-    step: Tensor  # (strips, length - 1, perpendiculars, code channels)
+    features: Tensor  # (offset features, stencil taps, inputs)
+    step: Tensor  # (strips, length - 1, perpendiculars, offset features)
     step_bias: Tensor  # (strips, length - 1, perpendiculars)
 
 
-def _code_convolution(
-    x: Tensor, weight: Tensor, geometry: Geometry, stride: Sequence[int]
-) -> tuple[Tensor, list[int], list[int]]:
-    radius = geometry.stencil.max(axis=0).tolist()
-    kernel = weight.transpose(1, 2).unflatten(2, [2 * r + 1 for r in radius])
-    return kernel.to(x.dtype), list(stride), radius
-
-
-def shape_code(x: Tensor, weight: Tensor, geometry: Geometry, stride: Sequence[int]) -> Tensor:
-    kernel, steps, padding = _code_convolution(x, weight, geometry, stride)
-    return torch.conv3d(x, kernel, None, steps, padding)
-
-
-def shape_code_gradients(
-    d_code: Tensor, x: Tensor, weight: Tensor, geometry: Geometry, stride: Sequence[int]
-) -> tuple[Tensor, Tensor]:
-    kernel, *layout = _code_convolution(x, weight, geometry, stride)
-    d_code = d_code.to(x.dtype)
-    d_kernel = conv3d_weight(x, kernel.shape, d_code, *layout)
-    d_x = conv3d_input(x.shape, kernel, d_code, *layout)
-    return d_x.contiguous(), d_kernel.flatten(2).transpose(1, 2).to(weight.dtype)
-
-
-def _precise(tensor: Tensor) -> Tensor:
-    return tensor.to(torch.promote_types(tensor.dtype, torch.float32))
-
-
-def _drive(code: Tensor, step: Tensor, step_bias: Tensor) -> Tensor:
-    return (
-        torch.einsum("tfr,nrzyx->ntfzyx", _precise(step), _precise(code))
-        + step_bias[..., None, None, None]
-    )
-
-
-def strip_shifts(code: Tensor, step: Tensor, step_bias: Tensor) -> Tensor:
-    """One strip's shifts, `(batch, length, perpendiculars, z, y, x)`, never in half precision."""
-    drive = _drive(code, step, step_bias)
-    before, after = (drive * torch.rsqrt(1 + drive * drive)).chunk(2, dim=1)
-    centre = torch.zeros_like(before[:, :1])
-    return torch.cat([before.flip(1).cumsum(1).flip(1), centre, after.cumsum(1)], dim=1)
-
-
-def _corners(
-    shift: Tensor,
-    k: int,
-    strip: int,
-    geometry: Geometry,
-    shape: Sequence[int],
+def ssl_conv(
+    x: Tensor,
+    weights: Weights,
+    strips: Sequence[Strip],
+    kernel_size: Sequence[int],
     stride: Sequence[int],
-) -> Iterator[tuple[Tensor, Tensor, list[Tensor], tuple[int, ...]]]:
-    """The voxels around tap `k` of a strip, each `(batch, 1, output voxels)`.
+    *,
+    strips_at_once: int,
+) -> Tensor:
+    """Only `x` and the offset features are kept for the backward pass, which samples again.
 
-    Yields the flat index, whether it is inside the image, the interpolation's factor for each
-    perpendicular direction, and whether it is the upper neighbour in that direction.
+    Fewer `strips_at_once` need less working memory, and more operators.
     """
-    along, across = geometry.along[strip].tolist(), geometry.across[strip].tolist()
-    axes = (torch.arange(0, n, s, device=shift.device) for n, s in zip(shape, stride, strict=True))
-    centres = [at.flatten() for at in torch.meshgrid(*axes, indexing="ij")]
-    below = shift.detach().floor()
-    fractions, wholes = (
-        (part.flatten(2).split(1, dim=1)) for part in (shift - below, below.long())
-    )
-    for corner in itertools.product((0, 1), repeat=len(across)):
-        index = torch.zeros_like(wholes[0])
-        inside = torch.ones_like(index, dtype=torch.bool)
-        for axis, size in enumerate(shape):
-            at = centres[axis] + k * along[axis]
-            for whole, upper, direction in zip(wholes, corner, across, strict=True):
-                if direction[axis]:
-                    at = at + (whole + upper) * direction[axis]
-            inside, index = inside & (at >= 0) & (at < size), index * size + at.clamp(0, size - 1)
-        yield (
-            index,
-            inside,
-            [f if upper else 1 - f for f, upper in zip(fractions, corner, strict=True)],
-            corner,
+    outputs = len(weights.taps)
+    taps = functional.pad(weights.taps, (0, 0, 0, 0, 0, -outputs % len(strips)))
+    taps = taps.to(x.dtype).unflatten(0, (-1, len(strips))).permute(1, 2, 0, 3)
+    features = offset_features(x, weights.features, kernel_size, stride)
+    parts = []
+    for first in range(0, len(strips), strips_at_once):
+        some = slice(first, first + strips_at_once)
+        arguments = (x, features, taps[some], weights.step[some], weights.step_bias[some])
+        parts.append(
+            checkpoint(
+                _convolve,
+                *arguments,
+                strips[some],
+                stride,
+                use_reentrant=False,
+                preserve_rng_state=False,
+            )
+            if torch.is_grad_enabled()
+            else _convolve(*arguments, strips[some], stride)
         )
+    out = torch.cat([part.transpose(1, 2) for part in parts], dim=2).flatten(1, 2)
+    return out[:, :outputs].unflatten(2, features.shape[2:])
 
 
-def ssl_conv(x: Tensor, weights: Weights, geometry: Geometry, stride: Sequence[int]) -> Tensor:
-    outputs, length, _ = weights.taps.shape
-    strips, flat = len(geometry.along), x.flatten(2)
-    code = shape_code(x, weights.code, geometry, stride)
-    out = x.new_zeros(len(x), outputs, *code.shape[2:])
-    for strip in range(min(strips, outputs)):
-        shifts = strip_shifts(code, weights.step[strip], weights.step_bias[strip])
-        for tap, weight in enumerate(weights.taps[strip::strips].to(x.dtype).unbind(1)):
-            # Mixing channels commutes with sampling, and leaves fewer channels to sample.
-            mixed = torch.bmm(weight.expand(len(x), -1, -1), flat)
-            for index, inside, factors, _ in _corners(
-                shifts[:, tap], tap - length // 2, strip, geometry, x.shape[2:], stride
-            ):
-                share = math.prod(factors, start=inside).to(x.dtype)
-                out.flatten(2)[:, strip::strips] += (
-                    mixed.gather(2, index.expand(-1, len(weight), -1)) * share
-                )
-    return out
+def feature_kernel(weight: Tensor, kernel_size: Sequence[int]) -> Tensor:
+    return weight.transpose(1, 2).unflatten(2, kernel_size)
 
 
-def ssl_conv_gradients(
-    upstream: Tensor, x: Tensor, weights: Weights, geometry: Geometry, stride: Sequence[int]
-) -> tuple[Tensor, Weights]:
-    """The gradients of `ssl_conv`, one tap at a time.
+def offset_features(
+    x: Tensor, weight: Tensor, kernel_size: Sequence[int], stride: Sequence[int]
+) -> Tensor:
+    convolve = torch.conv2d if len(kernel_size) == 2 else torch.conv3d
+    kernel = feature_kernel(weight, kernel_size).to(x.dtype)
+    return convolve(x, kernel, None, stride, [size // 2 for size in kernel_size])
 
-    Autograd of the whole would keep dozens of sampled copies of the input alive at once.
+
+def tap_moves(features: Tensor, step: Tensor, step_bias: Tensor, summing: Tensor) -> Tensor:
+    """Each tap's move from its place on the straight strip: `(batch, strip, tap, axis, voxel)`.
+
+    `summing` is from `summing_matrix`, and sets the precision.
     """
-    outputs, length, _ = weights.taps.shape
-    strips, half, flat = len(geometry.along), length // 2, x.flatten(2)
-    code = _precise(shape_code(x, weights.code, geometry, stride))
-    d_flat, d_code, d = (
-        flat.new_zeros(flat.shape),
-        torch.zeros_like(code),
-        Weights(*map(torch.zeros_like, weights)),
+    weight = step.flatten(0, 2).to(summing).expand(features.shape[0], -1, -1)
+    bias = step_bias.reshape(-1, 1).to(summing)
+    preactivation = torch.baddbmm(bias, weight, features.flatten(2).to(summing))
+    steps = preactivation * torch.rsqrt(1 + preactivation.square())
+    moves = summing @ steps.unflatten(1, (len(step), -1))
+    return moves.unflatten(2, (step.shape[1] + 1, -1))
+
+
+def _convolve(
+    x: Tensor,
+    features: Tensor,
+    taps: Tensor,
+    step: Tensor,
+    step_bias: Tensor,
+    strips: Sequence[Strip],
+    stride: Sequence[int],
+) -> Tensor:
+    """`taps` is `(strip, tap, output, input)`, and the result `(batch, strip, output, voxel)`."""
+    count, length, outputs, _ = taps.shape
+    # Half precision cannot tell neighbouring voxels apart on a long axis.
+    precision = torch.promote_types(x.dtype, torch.float32)
+    # Layers that take a strip at a time are too large to keep a layout for; compilers fuse it.
+    keep = count > 1 and type(x) is Tensor and not torch.compiler.is_compiling()
+    layout = (cached_layout if keep else make_layout)(
+        tuple(strips), length, tuple(x.shape[2:]), tuple(stride), x.device, precision
     )
-    for strip in range(min(strips, outputs)):
-        step, step_bias, d_out = (
-            weights.step[strip],
-            weights.step_bias[strip],
-            upstream[:, strip::strips].flatten(2),
+    with _without_autocast(x):
+        rows = functional.pad(x.movedim(1, -1), (0, 0, *layout.padding)).flatten(1, -2)
+        sheared = rows.index_select(1, layout.sources).unflatten(1, (count, -1))
+        # Mixing channels commutes with sampling, and leaves fewer channels to sample.
+        mixed = taps.flatten(1, 2) @ sheared.mT
+        grid = layout.straight_taps + tap_moves(features, step, step_bias, layout.summing)
+        samples = functional.grid_sample(
+            mixed.to(precision).view(-1, outputs, *layout.shape),
+            grid.flatten(0, 2).unflatten(2, features.shape[2:]).movedim(1, -1),
+            align_corners=False,
         )
-        shifts = strip_shifts(code, step, step_bias)
-        for tap, weight in enumerate(weights.taps[strip::strips].to(x.dtype).unbind(1)):
-            mixed = torch.bmm(weight.expand(len(x), -1, -1), flat)
-            d_mixed, d_shift = torch.zeros_like(mixed), torch.zeros_like(shifts[:, tap]).flatten(2)
-            for index, inside, factors, corner in _corners(
-                shifts[:, tap], tap - half, strip, geometry, x.shape[2:], stride
-            ):
-                index = index.expand_as(d_out)
-                d_mixed.scatter_add_(2, index, d_out * math.prod(factors, start=inside).to(x.dtype))
-                d_share = (mixed.gather(2, index) * d_out).sum(1, True, dtype=code.dtype) * inside
-                for f, upper in enumerate(corner):
-                    d_shift[:, f : f + 1] += math.prod(
-                        factors[:f] + factors[f + 1 :], start=d_share * (2 * upper - 1)
-                    )
-            d.taps[strip::strips, tap] = torch.bmm(d_mixed, flat.mT).sum(0, dtype=code.dtype)
-            d_flat.baddbmm_(weight.T.expand(len(x), -1, -1), d_mixed)
-            shifts[:, tap] = d_shift.view_as(
-                shifts[:, tap]
-            )  # no longer needed, so it holds its gradient
-        # A step moves its own tap and all those beyond it.
-        d_drive = torch.cat(
-            [shifts[:, :half].cumsum(1), shifts[:, half + 1 :].flip(1).cumsum(1).flip(1)], dim=1
-        )
-        del shifts
-        d_drive *= _drive(code, step, step_bias).square_().add_(1).pow_(-1.5)
-        d.step[strip], d.step_bias[strip] = (
-            torch.einsum("ntfzyx,nrzyx->tfr", d_drive, code),
-            d_drive.sum((0, 3, 4, 5)),
-        )
-        d_code += torch.einsum("ntfzyx,tfr->nrzyx", d_drive, _precise(step))
-    d_x, d_code_weight = shape_code_gradients(d_code, x, weights.code, geometry, stride)
-    return d_x.add_(d_flat.view(x.shape)), d._replace(code=d_code_weight)
+        return samples.view(-1, count, length, outputs, grid.shape[-1]).sum(2).to(x.dtype)
+
+
+def _without_autocast(x: Tensor) -> contextlib.AbstractContextManager:
+    return contextlib.nullcontext() if x.is_meta else torch.autocast(x.device.type, enabled=False)

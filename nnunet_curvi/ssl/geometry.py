@@ -3,7 +3,7 @@
 import itertools
 from dataclasses import dataclass
 from functools import cache
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
@@ -12,11 +12,15 @@ Directions = Literal["xy", "zw", "xyzw"]
 
 @dataclass(frozen=True)
 class Geometry:
-    """Integer steps in `(z, y, x)`; a picture is a volume of one slice."""
+    """Integer steps in `(z, y, x)`; a 2D image is a volume of one slice."""
 
     along: np.ndarray  # (strips, 3): from one tap of a strip to the next
     across: np.ndarray  # (strips, 1 or 2, 3): the perpendicular directions in which taps move
     stencil: np.ndarray  # (9 or 27, 3): the plain kernel that predicts the shape
+
+    @property
+    def stencil_size(self) -> list[int]:
+        return (2 * self.stencil.max(axis=0) + 1).tolist()
 
 
 @cache
@@ -47,6 +51,39 @@ def strip_geometry(kernel_size: tuple[int, ...], directions: str) -> Geometry:
         across=np.array([across for _, across in strips]),
         stencil=np.array(list(itertools.product(*(range(-(s // 2), s // 2 + 1) for s in sizes)))),
     )
+
+
+class Strip(NamedTuple):
+    """A strip in the copy of the input that is sheared so that its taps move along axes.
+
+    Voxel `v` lies at `v + shear @ v` in the copy, modulo the size of the axis that `wraps`.
+    """
+
+    shear: tuple[tuple[int, ...], ...]
+    wraps: tuple[bool, ...]
+    sheared_along: tuple[int, ...]
+    sheared_across: tuple[tuple[int, ...], ...]
+
+
+def sheared_strips(kernel_size: tuple[int, ...], directions: str) -> tuple[Strip, ...]:
+    """The strips of `strip_geometry` on the kernel's own axes, as numbers that compilers fold."""
+    geometry = strip_geometry(kernel_size, directions)
+    ndim = len(kernel_size)
+    strips = []
+    for along, across in zip(geometry.along[:, -ndim:], geometry.across[..., -ndim:], strict=True):
+        shear = np.zeros((ndim, ndim), int)
+        if np.count_nonzero(along) == 2:
+            first, second = np.flatnonzero(along)
+            shear[second, first] = -across[0, second] * across[0, first]
+        strips.append(
+            Strip(
+                shear=tuple(map(tuple, shear.tolist())),
+                wraps=tuple(bool(row.any()) for row in shear),
+                sheared_along=tuple((along + shear @ along).tolist()),
+                sheared_across=tuple(map(tuple, (across + across @ shear.T).tolist())),
+            )
+        )
+    return tuple(strips)
 
 
 def can_replace(kernel_size: tuple[int, ...]) -> bool:

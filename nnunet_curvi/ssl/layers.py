@@ -8,11 +8,13 @@ import torch
 from torch import Tensor, nn
 
 from nnunet_curvi.ssl import definition
-from nnunet_curvi.ssl.geometry import Directions, strip_geometry
-from nnunet_curvi.ssl.operator import Backend, ssl_conv
+from nnunet_curvi.ssl.backends import Backend, choose_kernel
+from nnunet_curvi.ssl.geometry import Directions, sheared_strips, strip_geometry
+from nnunet_curvi.ssl.layout import summing_matrix
+from nnunet_curvi.ssl.operator import ssl_conv
 
 Combine = Literal["concat", "sum"]
-CODE_CHANNELS = 4
+OFFSET_FEATURES = 4
 
 
 class SSLConv(nn.Module):
@@ -27,8 +29,10 @@ class SSLConv(nn.Module):
         directions: "xy" for strips along the axes, "zw" for diagonal ones, or "xyzw".
         combine: "concat" deals the output channels out to the strips. "sum", the paper's form,
             gives each strip all of them, at that many times the cost.
-        backend: "auto" takes the fused kernel on the CPU and the plain definition elsewhere.
-            "triton" takes the Triton kernel on CUDA. "plain" takes no kernel.
+        backend: "auto" takes a fused kernel on the CPU and on CUDA, and the definition elsewhere.
+            "triton" insists on CUDA's kernel, and "plain" takes no kernel.
+        narrow: the layer is small enough to sample all its strips at once. "auto" then takes the
+            definition on CUDA too, where `torch.compile` can fuse it with its neighbours.
     """
 
     ndim: ClassVar[int]
@@ -45,6 +49,7 @@ class SSLConv(nn.Module):
         directions: Directions = "xyzw",
         combine: Combine = "concat",
         backend: Backend = "auto",
+        narrow: bool = False,
     ) -> None:
         super().__init__()
         if length < 3 or length % 2 == 0:
@@ -52,24 +57,27 @@ class SSLConv(nn.Module):
         for name, value, kind in (("combine", combine, Combine), ("backend", backend, Backend)):
             if value not in get_args(kind):
                 raise ValueError(f"{name} must be one of {get_args(kind)}, not {value!r}")
-        self.in_channels, self.out_channels = in_channels, out_channels
-        self.kernel_size, self.stride = self._per_axis(kernel_size), self._per_axis(stride)
-        self.length, self.directions, self.combine, self.backend = (
-            length,
-            directions,
-            combine,
-            backend,
-        )
+        self.in_channels = in_channels
+        self.out_channels = out_channels
+        self.kernel_size = self._per_axis(kernel_size)
+        self.stride = self._per_axis(stride)
+        self.length = length
+        self.directions = directions
+        self.combine = combine
+        self.backend = backend
+        self.narrow = narrow
+        self.strips = sheared_strips(self.kernel_size, directions)
 
         geometry = strip_geometry(self.kernel_size, directions)
         strips, free, _ = geometry.across.shape
         self.summed = strips if combine == "sum" else 1
         self.weight = nn.Parameter(torch.empty(out_channels * self.summed, length, in_channels))
         self.bias = nn.Parameter(torch.empty(out_channels)) if bias else None
+        # The convolution that gives the offset features. Checkpoints know it by this name.
         self.code_weight = nn.Parameter(
-            torch.empty(CODE_CHANNELS, len(geometry.stencil), in_channels)
+            torch.empty(OFFSET_FEATURES, len(geometry.stencil), in_channels)
         )
-        self.step_weight = nn.Parameter(torch.empty(strips, length - 1, free, CODE_CHANNELS))
+        self.step_weight = nn.Parameter(torch.empty(strips, length - 1, free, OFFSET_FEATURES))
         self.step_bias = nn.Parameter(torch.empty(strips, length - 1, free))
         self.reset_parameters()
 
@@ -89,38 +97,52 @@ class SSLConv(nn.Module):
             if parameter is not None:
                 nn.init.zeros_(parameter)
 
-    def _as_volumes(self, x: Tensor) -> tuple[Tensor, list[int]]:
+    def _require_fitting(self, x: Tensor) -> None:
         if x.ndim != self.ndim + 2 or x.shape[1] != self.in_channels:
             raise ValueError(
                 f"expected (batch, {self.in_channels}, {self.ndim} spatial axes), got "
                 f"{tuple(x.shape)}"
             )
-        return x.unsqueeze(2) if self.ndim == 2 else x, [1, *self.stride][-3:]
 
     def forward(self, x: Tensor) -> Tensor:
-        x, stride = self._as_volumes(x)
+        self._require_fitting(x)
         if x.dtype != torch.float64 and not x.is_meta and torch.is_autocast_enabled(x.device.type):
             x = x.to(torch.get_autocast_dtype(x.device.type))
-        weights = [self.weight, self.code_weight, self.step_weight, self.step_bias]
-        out = ssl_conv(x, weights, list(self.kernel_size), stride, self.directions, self.backend)
+        weights = definition.Weights(
+            self.weight, self.code_weight, self.step_weight, self.step_bias
+        )
+        kernel = choose_kernel(self, x.device, x.dtype)
+        if kernel is None:
+            out = definition.ssl_conv(
+                x,
+                weights,
+                self.strips,
+                self.kernel_size,
+                self.stride,
+                strips_at_once=len(self.strips) if self.narrow else 1,
+            )
+        else:
+            out = ssl_conv(
+                x, list(weights), list(self.kernel_size), list(self.stride), self.directions, kernel
+            )
         if self.summed > 1:
             out = out.unflatten(1, (-1, self.summed)).sum(2, dtype=out.dtype)
         if self.bias is not None:
-            out += self.bias.view(-1, 1, 1, 1)
-        return out.squeeze(2) if self.ndim == 2 else out
+            out += self.bias.view(-1, *[1] * self.ndim)
+        return out
 
     def tap_positions(self, x: Tensor) -> Tensor:
         """Where each tap samples, from its centre: `(batch, strip, tap, axis, *output shape)`."""
-        x, stride = self._as_volumes(x)
+        self._require_fitting(x)
         geometry = strip_geometry(self.kernel_size, self.directions)
-        code = definition.shape_code(x, self.code_weight, geometry, stride)
-        steps = zip(self.step_weight, self.step_bias, strict=True)
-        shifts = torch.stack([definition.strip_shifts(code, *step) for step in steps], dim=1)
-        taps = torch.arange(self.length).to(shifts) - self.length // 2
-        rest = torch.einsum("t,sa->sta", taps, shifts.new_tensor(geometry.along))
-        moved = torch.einsum("nstfzyx,sfa->nstazyx", shifts, shifts.new_tensor(geometry.across))
-        positions = moved + rest[..., None, None, None]
-        return positions[:, :, :, 1:, 0] if self.ndim == 2 else positions
+        along = self.step_weight.new_tensor(geometry.along[:, -self.ndim :])
+        across = self.step_weight.new_tensor(geometry.across[..., -self.ndim :])
+        features = definition.offset_features(x, self.code_weight, self.kernel_size, self.stride)
+        summing = summing_matrix(across, self.length)
+        moves = definition.tap_moves(features, self.step_weight, self.step_bias, summing)
+        taps = torch.arange(self.length).to(along) - self.length // 2
+        straight = taps[:, None] * along[:, None]
+        return (moves + straight[..., None]).unflatten(-1, features.shape[2:])
 
     def extra_repr(self) -> str:
         return (

@@ -1,12 +1,11 @@
-"""The SSL convolution as one torch operator, which keeps only its inputs for the backward pass.
+"""The fused kernels as one torch operator, which keeps only its inputs for the backward pass.
 
-`torch.compile` sees a single node per layer, whichever implementation runs behind it.
+`kernel` names the subpackage that does the work, "cpu" or "gpu". Both take volumes, so a 2D image
+goes to them as a volume of one slice.
 """
 
 import importlib
-import os
-from types import ModuleType
-from typing import Any, Literal
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -14,16 +13,21 @@ from torch import Tensor
 from nnunet_curvi.ssl.definition import Weights
 from nnunet_curvi.ssl.geometry import output_shape, strip_geometry
 
-Backend = Literal["auto", "plain", "triton"]
 
-
-def implementation(backend: str, x: Tensor) -> ModuleType:
-    fused = backend != "plain" and x.dtype != torch.float64
-    name = "cpu" if fused and x.device.type == "cpu" else "definition"
-    # Without a GPU, a model that was trained with Triton still predicts, by the CPU's kernel.
-    if fused and backend == "triton" and (x.is_cuda or os.environ.get("TRITON_INTERPRET") == "1"):
-        name = "gpu"
-    return importlib.import_module(f"nnunet_curvi.ssl.{name}")
+def _run(
+    function: str,
+    tensors: list[Tensor],
+    weights: list[Tensor],
+    kernel_size: list[int],
+    stride: list[int],
+    directions: str,
+    kernel: str,
+) -> Any:
+    volumes = [tensor.unsqueeze(2) if len(stride) == 2 else tensor for tensor in tensors]
+    geometry = strip_geometry(tuple(kernel_size), directions)
+    work = getattr(importlib.import_module(f"nnunet_curvi.ssl.{kernel}"), function)
+    with torch.autocast(volumes[0].device.type, enabled=False):
+        return work(*volumes, Weights(*weights), geometry, [1, *stride][-3:])
 
 
 @torch.library.custom_op("nnunet_curvi::ssl_conv", mutates_args=())
@@ -33,11 +37,11 @@ def ssl_conv(
     kernel_size: list[int],
     stride: list[int],
     directions: str,
-    backend: str,
+    kernel: str,
 ) -> Tensor:
-    geometry = strip_geometry(tuple(kernel_size), directions)
-    with torch.autocast(x.device.type, enabled=False):
-        return implementation(backend, x).ssl_conv(x, Weights(*weights), geometry, stride)
+    out = _run("ssl_conv", [x], weights, kernel_size, stride, directions, kernel)
+    # Detached, since autograd forbids changing an operator's output in place if it is a view.
+    return out.squeeze(2).detach() if len(stride) == 2 else out
 
 
 @torch.library.custom_op("nnunet_curvi::ssl_conv_gradients", mutates_args=())
@@ -48,14 +52,12 @@ def _gradients(
     kernel_size: list[int],
     stride: list[int],
     directions: str,
-    backend: str,
+    kernel: str,
 ) -> list[Tensor]:
-    geometry = strip_geometry(tuple(kernel_size), directions)
-    with torch.autocast(x.device.type, enabled=False):
-        d_x, d_weights = implementation(backend, x).ssl_conv_gradients(
-            upstream, x, Weights(*weights), geometry, stride
-        )
-    return [gradient.contiguous() for gradient in (d_x, *d_weights)]
+    d_x, d_weights = _run(
+        "ssl_conv_gradients", [upstream, x], weights, kernel_size, stride, directions, kernel
+    )
+    return [gradient.contiguous() for gradient in (d_x.view(x.shape), *d_weights)]
 
 
 @ssl_conv.register_fake

@@ -1,4 +1,4 @@
-"""The fused CPU kernel, with the interface of `nnunet_curvi.ssl.definition`.
+"""The fused CPU kernel, on volumes `(batch, channels, z, y, x)`.
 
 A block of 64 output voxels predicts its shifts, samples and multiplies while all of it is in
 cache. Nothing sampled is ever stored: the backward pass samples again.
@@ -56,8 +56,8 @@ class _Job:
         self.table[-1] = 0
         fill_table(self.table, _array(x.flatten(2)))
         if spare:
-            taps, code = (torch.nn.functional.pad(w, (0, spare)) for w in weights[:2])
-            weights = weights._replace(taps=taps, code=code)
+            taps, features = (torch.nn.functional.pad(w, (0, spare)) for w in weights[:2])
+            weights = weights._replace(taps=taps, features=features)
         self.weights = [_array(weight) for weight in weights]
         self.arguments = (
             self.table,
@@ -69,15 +69,15 @@ class _Job:
             self.runs,
         )
 
-    def windows(self, reach: np.ndarray) -> tuple[np.ndarray, int]:
+    def windows(self, extent: np.ndarray) -> tuple[np.ndarray, int]:
         """The first table row that each run can touch, and the most rows that any does."""
         shape, stride = self.grid[:2]
         steps = np.array([shape[1] * shape[2], shape[2], 1])
         ends = np.stack([self.runs[:-1], self.runs[1:] - 1])
         image, voxel = np.divmod(ends, math.prod(self.out_shape))
         centres = np.stack(np.unravel_index(voxel, self.out_shape), axis=-1) * stride @ steps
-        first = image[0] * shape.prod() + np.maximum(centres[0] - reach @ steps, 0)
-        last = image[1] * shape.prod() + np.minimum(centres[1] + reach @ steps, shape.prod() - 1)
+        first = image[0] * shape.prod() + np.maximum(centres[0] - extent @ steps, 0)
+        last = image[1] * shape.prod() + np.minimum(centres[1] + extent @ steps, shape.prod() - 1)
         return first, int((last - first).max()) + 1
 
 
@@ -95,11 +95,11 @@ def ssl_conv_gradients(
     half = weights.taps.shape[1] // 2
     starts, rows = job.windows((2 * half + 1) * geometry.stencil.max(axis=0))
     windows = _scratch("windows", len(starts), rows + 1, job.table.shape[1])
-    taps, code, step, step_bias = ((len(starts), *weight.shape) for weight in job.weights)
+    taps, features, step, step_bias = ((len(starts), *weight.shape) for weight in job.weights)
     parts = [torch.from_numpy(_scratch("taps", *taps))]  # the largest, which each thread clears
     parts += [
         torch.zeros(shape, dtype=torch.float32)
-        for shape in (code, (*step, LANES), (*step_bias, LANES))
+        for shape in (features, (*step, LANES), (*step_bias, LANES))
     ]
     passes.backward(
         _array(upstream).reshape(-1), *job.arguments, *map(_array, parts), windows, starts

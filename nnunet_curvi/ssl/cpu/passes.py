@@ -97,11 +97,11 @@ def _respond_backward(
 
 @kernel()
 def _workspace(weights: Any, strips: int) -> tuple[Block, np.ndarray, np.ndarray, np.ndarray]:
-    taps, code = weights[0], weights[1]
+    taps, features = weights[0], weights[1]
     return (
-        new_block(taps.shape[1], code.shape[1]),
+        new_block(taps.shape[1], features.shape[1]),
         _aligned(FORWARD_VOXELS, max(FORWARD_SPAN, taps.shape[2]) + 16),
-        _aligned(len(code) + 3, BLOCK),
+        _aligned(len(features) + 3, BLOCK),
         _aligned(len(taps) // strips + 4, BLOCK),
     )
 
@@ -116,19 +116,27 @@ def _forward_run(
     begin: int,
     end: int,
 ) -> None:
-    taps, code_weight, step, step_bias = weights
+    taps, features_weight, step, step_bias = weights
     along, across, stencil = geometry
     strips, outside, plane = len(along), len(table) - 1, grid[2].prod()
-    block, samples, code, response = _workspace(weights, strips)
+    block, samples, features, response = _workspace(weights, strips)
     for first in range(begin, end, BLOCK):
         count = min(BLOCK, end - first)
         place_block(block, first, end - 1, grid, len(taps))
         place_stencil(block, stencil, grid, outside)
         _respond(
-            code, samples, table, block, count, np.int64(0), code_weight, np.int64(0), np.int64(1)
+            features,
+            samples,
+            table,
+            block,
+            count,
+            np.int64(0),
+            features_weight,
+            np.int64(0),
+            np.int64(1),
         )
         for s in range(min(strips, len(taps))):
-            place_strip(block, code, step[s], step_bias[s], along[s], across[s], grid, outside)
+            place_strip(block, features, step[s], step_bias[s], along[s], across[s], grid, outside)
             _respond(response, samples, table, block, count, across.shape[1], taps, s, strips)
             for q, channel in enumerate(range(s, len(taps), strips)):
                 for p in range(count):
@@ -148,13 +156,13 @@ def _backward_run(
     window: np.ndarray,
     start: int,
 ) -> None:
-    taps, code_weight, step, step_bias = weights
-    d_taps, d_code_weight, d_step, d_step_bias = d_weights
+    taps, features_weight, step, step_bias = weights
+    d_taps, d_features_weight, d_step, d_step_bias = d_weights
     along, across, stencil = geometry
     strips, outside, plane = len(along), len(table) - 1, grid[2].prod()
-    block, few_samples, code, d_response = _workspace(weights, strips)
+    block, few_samples, features, d_response = _workspace(weights, strips)
     samples = _aligned(BLOCK, max(BACKWARD_SPAN, table.shape[1]) + 16)
-    d_code = np.zeros_like(code)
+    d_features = np.zeros_like(features)
     zero, one = np.int64(0), np.int64(1)  # literals would compile each callee twice
     window.fill(0)
     d_taps.fill(0)
@@ -162,13 +170,13 @@ def _backward_run(
         count = min(BLOCK, end - first)
         place_block(block, first, end - 1, grid, len(taps))
         place_stencil(block, stencil, grid, outside)
-        _respond(code, few_samples, table, block, count, zero, code_weight, zero, one)
-        d_code.fill(0)
+        _respond(features, few_samples, table, block, count, zero, features_weight, zero, one)
+        d_features.fill(0)
         for s in range(min(strips, len(taps))):
             for q, channel in enumerate(range(s, len(taps), strips)):
                 for p in range(count):
                     d_response[q, p] = upstream[np.uint64(block.planes[p] + channel * plane)]
-            place_strip(block, code, step[s], step_bias[s], along[s], across[s], grid, outside)
+            place_strip(block, features, step[s], step_bias[s], along[s], across[s], grid, outside)
             _respond_backward(
                 d_response.reshape(-1),
                 samples,
@@ -183,19 +191,19 @@ def _backward_run(
                 window,
                 start,
             )
-            shifts_backward(block, count, code, step[s], d_code, d_step[s], d_step_bias[s])
+            shifts_backward(block, count, features, step[s], d_features, d_step[s], d_step_bias[s])
         place_stencil(block, stencil, grid, outside)
         _respond_backward(
-            d_code.reshape(-1),
+            d_features.reshape(-1),
             samples,
             table,
             block,
             count,
             zero,
-            code_weight,
+            features_weight,
             zero,
             one,
-            d_code_weight,
+            d_features_weight,
             window,
             start,
         )
@@ -206,7 +214,7 @@ def forward(
     out: np.ndarray,
     table: np.ndarray,
     taps: np.ndarray,
-    code: np.ndarray,
+    features: np.ndarray,
     step: np.ndarray,
     step_bias: np.ndarray,
     along: np.ndarray,
@@ -219,7 +227,7 @@ def forward(
         _forward_run(
             out,
             table,
-            (taps, code, step, step_bias),
+            (taps, features, step, step_bias),
             (along, across, stencil),
             grid,
             runs[i],
@@ -232,7 +240,7 @@ def backward(
     upstream: np.ndarray,
     table: np.ndarray,
     taps: np.ndarray,
-    code: np.ndarray,
+    features: np.ndarray,
     step: np.ndarray,
     step_bias: np.ndarray,
     along: np.ndarray,
@@ -241,7 +249,7 @@ def backward(
     grid: np.ndarray,
     runs: np.ndarray,
     d_taps: np.ndarray,
-    d_code: np.ndarray,
+    d_features: np.ndarray,
     d_step: np.ndarray,
     d_step_bias: np.ndarray,
     windows: np.ndarray,
@@ -252,12 +260,12 @@ def backward(
         _backward_run(
             upstream,
             table,
-            (taps, code, step, step_bias),
+            (taps, features, step, step_bias),
             (along, across, stencil),
             grid,
             runs[i],
             runs[i + 1],
-            (d_taps[i], d_code[i], d_step[i], d_step_bias[i]),
+            (d_taps[i], d_features[i], d_step[i], d_step_bias[i]),
             windows[i],
             starts[i],
         )

@@ -107,18 +107,20 @@ def place_stencil(block: Block, stencil: np.ndarray, grid: np.ndarray, outside: 
 
 
 @inlined
-def _step(code: np.ndarray, p: int, step: np.ndarray, step_bias: np.ndarray, index: int) -> Any:
-    drive = zeros(LANES) + item(step_bias, index)
+def _step(features: np.ndarray, p: int, step: np.ndarray, step_bias: np.ndarray, index: int) -> Any:
+    preactivation = zeros(LANES) + item(step_bias, index)
     for r in range(step.shape[2]):
-        drive = drive + load(code, r * BLOCK + p, LANES) * item(step, index * step.shape[2] + r)
-    slope = (zeros(LANES) + ONE) / sqrt(drive * drive + ONE)
-    return drive * slope, slope
+        preactivation = preactivation + load(features, r * BLOCK + p, LANES) * item(
+            step, index * step.shape[2] + r
+        )
+    slope = (zeros(LANES) + ONE) / sqrt(preactivation * preactivation + ONE)
+    return preactivation * slope, slope
 
 
 @inner
 def place_strip(
     block: Block,
-    code: np.ndarray,
+    features: np.ndarray,
     step: np.ndarray,
     step_bias: np.ndarray,
     along: np.ndarray,
@@ -136,7 +138,7 @@ def place_strip(
                 tap = half + side * distance
                 at, index = 2 * tap * BLOCK + p, (tap - (side > 0)) * free
                 if distance:
-                    move, slope = _step(code, p, step, step_bias, index)
+                    move, slope = _step(features, p, step, step_bias, index)
                     store(block.slopes, at, slope)
                     a = a + move
                 below, whole = floor_within(a, -distance, distance)
@@ -144,7 +146,7 @@ def place_strip(
                 corner = _moved(_moved(centre, forward, side * distance), first, whole)
                 if free == 2:
                     if distance:
-                        move, slope = _step(code, p, step, step_bias, index + 1)
+                        move, slope = _step(features, p, step, step_bias, index + 1)
                         store(block.slopes, at + BLOCK, slope)
                         b = b + move
                     below, whole = floor_within(b, -distance, distance)
@@ -274,13 +276,13 @@ def scatter(
 def shifts_backward(
     block: Block,
     count: int,
-    code: np.ndarray,
+    features: np.ndarray,
     step: np.ndarray,
-    d_code: np.ndarray,
+    d_features: np.ndarray,
     d_step: np.ndarray,
     d_step_bias: np.ndarray,
 ) -> None:
-    """Carry the gradient of the shifts back to the code, and to the steps' weights.
+    """Carry the gradient of the shifts back to the features, and to the steps' weights.
 
     Those of the weights are added per lane, `(..., LANES)`, for the caller to sum at the end.
     """
@@ -296,12 +298,16 @@ def shifts_backward(
                     at, index = (2 * tap + f) * BLOCK + p, (tap - (side > 0)) * free + f
                     outward = outward + load(block.d_shifts, at, LANES)
                     slope = load(block.slopes, at, LANES)
-                    d_drive = outward * slope * slope * slope
-                    _add(d_step_bias, index * LANES, d_drive)
+                    d_preactivation = outward * slope * slope * slope
+                    _add(d_step_bias, index * LANES, d_preactivation)
                     for r in range(rank):
                         _add(
                             d_step,
                             (index * rank + r) * LANES,
-                            d_drive * load(code, r * BLOCK + p, LANES),
+                            d_preactivation * load(features, r * BLOCK + p, LANES),
                         )
-                        _add(d_code, r * BLOCK + p, d_drive * item(step, index * rank + r))
+                        _add(
+                            d_features,
+                            r * BLOCK + p,
+                            d_preactivation * item(step, index * rank + r),
+                        )

@@ -16,17 +16,17 @@ def _triple(pointer, row):
 
 
 @triton.jit
-def _block(grid, voxels, code, RANK: tl.constexpr, VOXELS: tl.constexpr):
-    """The block's image, place in a plane, centre in the input, and shape code."""
+def _block(grid, voxels, features, RANK: tl.constexpr, VOXELS: tl.constexpr):
+    """The block's image, place in a plane, centre in the input, and offset features."""
     index = tl.program_id(0).to(tl.int64) * VOXELS + tl.arange(0, VOXELS)
     depth, height, width = _triple(grid, 2)
     sz, sy, sx = _triple(grid, 1)
     plane = depth * height * width
     live, image, at = index < voxels, index // plane, (index % plane).to(tl.int32)
     centre = (at // (height * width) * sz, at // width % height * sy, at % width * sx)
-    code_at = (image[:, None] * RANK + tl.arange(0, RANK)[None, :]) * plane + at[:, None]
-    codes = tl.load(code + code_at, live[:, None], 0).to(tl.float32)
-    return live, image, at, plane, centre, code_at, codes
+    features_at = (image[:, None] * RANK + tl.arange(0, RANK)[None, :]) * plane + at[:, None]
+    block_features = tl.load(features + features_at, live[:, None], 0).to(tl.float32)
+    return live, image, at, plane, centre, features_at, block_features
 
 
 @triton.jit
@@ -35,17 +35,19 @@ def _step_index(side, distance, f, HALF: tl.constexpr, FREE: tl.constexpr):
 
 
 @triton.jit
-def _step(codes, step, step_bias, index, RANK: tl.constexpr):
+def _step(block_features, step, step_bias, index, RANK: tl.constexpr):
     """A step, and the cube root of the slope of its squashing."""
-    drive = tl.sum(codes * tl.load(step + index * RANK + tl.arange(0, RANK))[None, :], 1)
-    drive += tl.load(step_bias + index)
-    slope = tl.rsqrt(1 + drive * drive)
-    return drive * slope, slope
+    preactivation = tl.sum(
+        block_features * tl.load(step + index * RANK + tl.arange(0, RANK))[None, :], 1
+    )
+    preactivation += tl.load(step_bias + index)
+    slope = tl.rsqrt(1 + preactivation * preactivation)
+    return preactivation * slope, slope
 
 
 @triton.jit
 def _shift(
-    codes,
+    block_features,
     step,
     step_bias,
     side,
@@ -56,10 +58,12 @@ def _shift(
     RANK: tl.constexpr,
 ):
     """A tap's shift in direction `f`, as a whole number and a fraction."""
-    shift = tl.zeros([codes.shape[0]], tl.float32)
+    shift = tl.zeros([block_features.shape[0]], tl.float32)
     if f < FREE:
         for inner in range(1, distance + 1):
-            shift += _step(codes, step, step_bias, _step_index(side, inner, f, HALF, FREE), RANK)[0]
+            shift += _step(
+                block_features, step, step_bias, _step_index(side, inner, f, HALF, FREE), RANK
+            )[0]
     below = tl.floor(shift)
     return below.to(tl.int32), shift - below
 
@@ -85,18 +89,18 @@ def _share(fraction, upper: tl.constexpr):
 
 @triton.jit
 def forward(
-    out, table, taps, code, step, step_bias, grid, strips, voxels, inputs, outputs,
+    out, table, taps, features, step, step_bias, grid, strips, voxels, inputs, outputs,
     HALF: tl.constexpr, FREE: tl.constexpr, RANK: tl.constexpr,
     VOXELS: tl.constexpr, INPUTS: tl.constexpr, OUTPUTS: tl.constexpr,
 ):  # fmt: skip
-    live, image, at, plane, centre, _, codes = _block(grid, voxels, code, RANK, VOXELS)
+    live, image, at, plane, centre, _, block_features = _block(grid, voxels, features, RANK, VOXELS)
     o = (tl.program_id(2) * OUTPUTS + tl.arange(0, OUTPUTS)) * tl.num_programs(1) + tl.program_id(1)
     total = tl.zeros([VOXELS, OUTPUTS], tl.float32)
     for tap in range(2 * HALF + 1):
         k = tap - HALF
         side = tl.where(k > 0, 1, -1)
-        a, part_a = _shift(codes, step, step_bias, side, k * side, 0, HALF, FREE, RANK)
-        b, part_b = _shift(codes, step, step_bias, side, k * side, 1, HALF, FREE, RANK)
+        a, part_a = _shift(block_features, step, step_bias, side, k * side, 0, HALF, FREE, RANK)
+        b, part_b = _shift(block_features, step, step_bias, side, k * side, 1, HALF, FREE, RANK)
         for first in range(0, inputs, INPUTS):
             c = first + tl.arange(0, INPUTS)
             sample = tl.zeros([VOXELS, INPUTS], tl.float32)
@@ -121,37 +125,41 @@ def forward(
 
 
 @triton.jit
-def _step_backward(outward, codes, step, step_bias, d_step, d_step_bias, index, RANK: tl.constexpr):
-    """Add one step's share to its weights' gradients, and return its share of the code's."""
-    slope = _step(codes, step, step_bias, index, RANK)[1]
-    d_drive, r = outward * slope * slope * slope, index * RANK + tl.arange(0, RANK)
-    tl.atomic_add(d_step_bias + index, tl.sum(d_drive), sem="relaxed")
-    tl.atomic_add(d_step + r, tl.sum(d_drive[:, None] * codes, 0), sem="relaxed")
-    return d_drive[:, None] * tl.load(step + r)[None, :]
+def _step_backward(
+    outward, block_features, step, step_bias, d_step, d_step_bias, index, RANK: tl.constexpr
+):
+    """Add one step's share to its weights' gradients, and return its share of the features'."""
+    slope = _step(block_features, step, step_bias, index, RANK)[1]
+    d_preactivation, r = outward * slope * slope * slope, index * RANK + tl.arange(0, RANK)
+    tl.atomic_add(d_step_bias + index, tl.sum(d_preactivation), sem="relaxed")
+    tl.atomic_add(d_step + r, tl.sum(d_preactivation[:, None] * block_features, 0), sem="relaxed")
+    return d_preactivation[:, None] * tl.load(step + r)[None, :]
 
 
 @triton.jit
 def backward(
-    upstream, table, taps, code, step, step_bias, grid, strips, voxels, inputs, outputs,
-    d_table, d_taps, d_code, d_step, d_step_bias, copies,
+    upstream, table, taps, features, step, step_bias, grid, strips, voxels, inputs, outputs,
+    d_table, d_taps, d_features, d_step, d_step_bias, copies,
     HALF: tl.constexpr, FREE: tl.constexpr, RANK: tl.constexpr,
     VOXELS: tl.constexpr, INPUTS: tl.constexpr, OUTPUTS: tl.constexpr,
 ):  # fmt: skip
     """Weight gradients go to one of several copies, so that few programs contend for each."""
-    live, image, at, plane, centre, code_at, codes = _block(grid, voxels, code, RANK, VOXELS)
+    live, image, at, plane, centre, features_at, block_features = _block(
+        grid, voxels, features, RANK, VOXELS
+    )
     strip, count, copy = tl.program_id(1), tl.num_programs(1), tl.program_id(0) % copies
     d_taps += copy * outputs * (2 * HALF + 1) * inputs
     d_step += copy * count * 2 * HALF * FREE * RANK
     d_step_bias += copy * count * 2 * HALF * FREE
-    d_codes = tl.zeros([VOXELS, RANK], tl.float32)
+    d_block_features = tl.zeros([VOXELS, RANK], tl.float32)
     for side in range(-1, 2, 2):
         # From the tip inward, since a step moves its own tap and all those beyond it.
         d_a, d_b = tl.zeros([VOXELS], tl.float32), tl.zeros([VOXELS], tl.float32)
         for inward in range(HALF + (1 - side) // 2):
             distance = HALF - inward
             k = side * distance
-            a, part_a = _shift(codes, step, step_bias, side, distance, 0, HALF, FREE, RANK)
-            b, part_b = _shift(codes, step, step_bias, side, distance, 1, HALF, FREE, RANK)
+            a, part_a = _shift(block_features, step, step_bias, side, distance, 0, HALF, FREE, RANK)
+            b, part_b = _shift(block_features, step, step_bias, side, distance, 1, HALF, FREE, RANK)
             for first in range(0, inputs, INPUTS):
                 c = first + tl.arange(0, INPUTS)
                 d_sample = tl.zeros([VOXELS, INPUTS], tl.float32)
@@ -196,14 +204,14 @@ def backward(
                     )
             if distance > 0:
                 index = _step_index(side, distance, 0, HALF, FREE)
-                d_codes += _step_backward(
-                    d_a, codes, step, step_bias, d_step, d_step_bias, index, RANK
+                d_block_features += _step_backward(
+                    d_a, block_features, step, step_bias, d_step, d_step_bias, index, RANK
                 )
                 if FREE == 2:
-                    d_codes += _step_backward(
-                        d_b, codes, step, step_bias, d_step, d_step_bias, index + 1, RANK
+                    d_block_features += _step_backward(
+                        d_b, block_features, step, step_bias, d_step, d_step_bias, index + 1, RANK
                     )
-    tl.atomic_add(d_code + code_at, d_codes, live[:, None], sem="relaxed")
+    tl.atomic_add(d_features + features_at, d_block_features, live[:, None], sem="relaxed")
 
 
 @triton.jit
