@@ -1,12 +1,18 @@
-"""Files that a release wrote. Never regenerate them: add new ones beside them."""
+"""Files that version 0.2.0 wrote, and what it computed from them.
 
+Never regenerate them: add a later format's beside them.
+"""
+
+import json
 import pickle
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from nnunet_curvi.trainers import SSLHTCTrainer
+from nnunet_curvi.trainers.options import Options
 from nnunet_tools import load_predictor
 from nnunetv2.postprocessing.remove_connected_components import apply_postprocessing
 from shapes import cut_tube, pieces
@@ -14,43 +20,64 @@ from shapes import cut_tube, pieces
 from pnp_postprocess import Reconnector
 
 STORED = Path(__file__).parent / "stored"
+CHECKPOINT = STORED / "model/fold_0/checkpoint_final.pth"
 EXPECTED = dict(np.load(STORED / "expected.npz"))
 
 
-def test_model_predicts_what_it_did():
+@pytest.mark.parametrize("backend", ["auto", "plain"])
+def test_model_predicts_what_it_did(backend):
     network = load_predictor(STORED / "model").network.eval()
+    for layer in network.modules():
+        layer.backend = backend
     logits = network(torch.from_numpy(EXPECTED["image"])[None])[0].detach()
     np.testing.assert_allclose(logits, EXPECTED["logits"], atol=1e-3)
 
 
-@pytest.mark.parametrize(
-    ("name", "optimizer", "weights"),
-    [
-        ("model/fold_0/checkpoint_final.pth", ("SGD", 0.01), (0.2, 0.3, 0)),
-        ("checkpoint-0.2.0.pth", ("Muon", 0.002), (None, 0.1, 0.1)),
-    ],
-)
-def test_training_resumes_as_its_version_began_it(workspace, name, optimizer, weights):
-    file = STORED / name
-    arguments = torch.load(file, weights_only=False)["init_args"]
-    del arguments["plans"]["configurations"]["3d_fullres"]["curvi"]  # as in a user's own plans
-    arguments["plans"]["continue_training"] = True
+def trainer_with_a_users_own_plans(workspace, fold):
+    """Those lack the options that the plans saved with the model name."""
+    arguments = torch.load(CHECKPOINT, weights_only=False)["init_args"] | {"fold": fold}
+    del arguments["plans"]["configurations"]["3d_fullres"]["curvi"]
+    arguments["plans"]["continue_training"] = False
     data = workspace.folder / "preprocessed/Dataset001_Stored/nnUNetPlans_3d_fullres"
     data.mkdir(parents=True, exist_ok=True)
     (data / "case.b2nd").touch()
-    trainer = SSLHTCTrainer(**arguments)
-    trainer.load_checkpoint(str(file))
-    assert (type(trainer.optimizer).__name__, trainer.initial_lr) == optimizer
-    loss = trainer.loss.htc
-    assert (loss.centerline_weight, loss.connectivity_weight, loss.pieces_weight) == weights
-    labels = torch.ones(2, 1, 8, 8, 8)
-    batch = {"data": torch.randn(labels.shape), "target": [labels, labels[..., ::2, ::2]]}
-    assert np.isfinite(trainer.train_step(batch)["loss"])
+    return SSLHTCTrainer(**arguments)
 
 
-def test_reconnector_believes_what_it_did():
-    belief = Reconnector.open(STORED / "reconnector.safetensors")(EXPECTED["image"][0, 0])
-    np.testing.assert_allclose(belief, EXPECTED["belief"], atol=1e-5)
+@pytest.mark.parametrize("given", ["path", "dict", "path, once initialized"])
+def test_training_resumes_with_the_same_losses(workspace, given):
+    trainer = trainer_with_a_users_own_plans(workspace, 0)
+    assert trainer.options.ssl_placement == "branch"
+    if "initialized" in given:
+        trainer.initialize()
+    trainer.load_checkpoint(
+        torch.load(CHECKPOINT, weights_only=False) if given == "dict" else str(CHECKPOINT)
+    )
+    data, labels = (torch.from_numpy(EXPECTED[name]) for name in ("data", "labels"))
+    batch = {"data": data, "target": [labels, labels[..., ::2, ::2]]}
+    losses = [trainer.train_step(batch)["loss"] for _ in EXPECTED["losses"]]
+    np.testing.assert_allclose(losses, EXPECTED["losses"], rtol=1e-3)
+
+
+def test_a_further_fold_gets_the_network_of_those_beside_it(workspace):
+    """It rewrites their shared plans.json, from which the predictor builds every fold's network."""
+    model = Path(trainer_with_a_users_own_plans(workspace, 1).output_folder_base)
+    shutil.copytree(STORED / "model", model, dirs_exist_ok=True)
+    trainer = trainer_with_a_users_own_plans(workspace, 1)
+    (model / "plans.json").write_text(json.dumps(trainer.plans_manager.plans))
+    assert load_predictor(model).network
+    shutil.rmtree(model)
+
+
+def test_plans_of_the_paper_preset_still_replace_every_convolution():
+    plans = json.loads((STORED / "paperPlans.json").read_text())
+    options = Options.of(plans["configurations"]["3d_fullres"])
+    assert (options.ssl_placement, options.ssl_stages) == ("replace", None)
+
+
+def test_reconnector_gives_what_it_did():
+    found = Reconnector.open(STORED / "reconnector.safetensors")(EXPECTED["image"][0, 0])
+    np.testing.assert_allclose(found, EXPECTED["reconnected"], atol=1e-5)
 
 
 def test_postprocessing_reconnects():
