@@ -86,6 +86,7 @@ def test_paper_preset_and_the_plans_that_it_replaces(curvi):
         2,
         "sum",
     )
+    assert paper.configuration["curvi"]["ssl_placement"] == "replace"
     assert read("twice.1").get_configuration("2d").patch_size == [128, 128]
 
 
@@ -118,7 +119,7 @@ def test_a_spacing_that_thins_vessels_is_warned_of(curvi):
     ("arguments", "message"),
     [
         (("-d", 7), "nnUNetv2_plan_and_preprocess -d 7"),
-        (("-d", 1, "--preset", "fast"), "cpu, gpu, paper"),
+        (("-d", 1, "--preset", "fast"), "cpu, finetune, gpu, paper"),
         (("-d", 1, "--set", "epochs=3"), '"num_epochs"'),
         (("-d", 1, "-overwrite_plans_name", "nnUNetPlans"), "other than"),
     ],

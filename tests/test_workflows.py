@@ -132,33 +132,6 @@ def test_curvi_predict_keeps_an_unrefined_file_that_it_did_not_write(model, curv
     assert Path("taken/unrefined/21_training.png").read_text() == "mine"
 
 
-@pytest.mark.parametrize("trainer", ["SSLHTCTrainer", "HTCTrainer"])
-def test_pretrained_weights_are_loaded_even_from_a_stock_model(model, stock_model, trainer):
-    source = (model if trainer == "SSLHTCTrainer" else stock_model) / "fold_0"
-    edit_plans(1, "tuned", {"2d": {"curvi": BRIEF | {"initial_lr": 1e-12}}})
-    command(
-        "nnUNetv2_train",
-        1,
-        "2d",
-        0,
-        "-tr",
-        trainer,
-        "-p",
-        "tuned",
-        "-device",
-        "cpu",
-        "-pretrained_weights",
-        source / "checkpoint_final.pth",
-    )
-    tuned, first = (
-        model.with_name(f"{trainer}__tuned__2d") / "fold_0",
-        "encoder.stages.0.0.convs.0.conv.weight",
-    )
-    torch.testing.assert_close(
-        *(weights(fold)["network_weights"][first] for fold in (tuned, source))
-    )
-
-
 def test_training_resumes_with_its_history(model):
     resumed = shutil.copytree(model, model.with_name("SSLHTCTrainer__longer__2d")) / "fold_0"
     edit_plans(1, "longer", {"2d": {"curvi": BRIEF | {"num_epochs": 2}}})

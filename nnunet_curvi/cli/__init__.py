@@ -9,6 +9,7 @@ from nnunet_curvi.cli.console import err, out, show_log
 from nnunet_curvi.cli.demo import demo
 from nnunet_curvi.cli.determine import determine
 from nnunet_curvi.cli.evaluate import evaluate
+from nnunet_curvi.cli.export import export
 from nnunet_curvi.cli.export_reconnector import export_reconnector
 from nnunet_curvi.cli.import_dataset import import_dataset
 from nnunet_curvi.cli.plan import plan
@@ -28,7 +29,17 @@ app = typer.Typer(
 )
 app.command()(demo)
 app.command("import")(import_dataset)
-for command in (plan, predict, refine, determine, evaluate, segment, synth, export_reconnector):
+for command in (
+    plan,
+    predict,
+    refine,
+    determine,
+    evaluate,
+    export,
+    segment,
+    synth,
+    export_reconnector,
+):
     app.command()(command)
 
 

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from typer import Option
 
 Dataset = Annotated[str, Option("-d", help="The dataset's number or name.")]
+ModelDataset = Annotated[str | None, Option("-d", help="The dataset of a trained model.")]
 Configuration = Annotated[str | None, Option("-c", help="Needed if several were trained.")]
 Plans = Annotated[str | None, Option("-p", help="Needed if several were trained.")]
 Trainer = Annotated[str | None, Option("-tr", help="Needed if several were trained.")]

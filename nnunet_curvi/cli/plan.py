@@ -24,7 +24,13 @@ def _parse_option(text: str) -> tuple[str, Any]:
 def plan(
     dataset: flags.Dataset,
     preset: Annotated[
-        str | None, Option(help="cpu, gpu or paper. Default: keep network and patch.")
+        str | None, Option(help="cpu, finetune, gpu or paper. Default: keep network and patch.")
+    ] = None,
+    finetune_from: Annotated[
+        str | None,
+        Option(
+            "--from", metavar="TRAINER", help="The trainer of the model that finetune continues."
+        ),
     ] = None,
     gpu_memory: Annotated[
         float | None,
@@ -47,7 +53,13 @@ def plan(
 
     options = dict(map(_parse_option, settings or []))
     result = pipelines.plan(
-        dataset, preset=preset, gpu_memory=gpu_memory, options=options, source=source, name=name
+        dataset,
+        preset=preset,
+        finetune_from=finetune_from,
+        gpu_memory=gpu_memory,
+        options=options,
+        source=source,
+        name=name,
     )
     print_table(result.description, result.configurations)
     for warning in result.warnings:

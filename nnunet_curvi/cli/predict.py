@@ -7,19 +7,27 @@ from nnunet_curvi.cli import flags
 from nnunet_curvi.cli.console import progress_bar
 from nnunet_curvi.nnunet.folders import FINAL_CHECKPOINT
 
+NAMES_MODELS = "Needed if several were trained. Repeat it for an ensemble."
+
 
 def predict(
     source: Annotated[Path, Option("-i", help="An image, or a folder of them.")],
     output: flags.Output,
-    dataset: flags.Dataset,
-    configuration: flags.Configuration = None,
-    trainer: flags.Trainer = None,
-    plans: flags.Plans = None,
+    dataset: flags.ModelDataset = None,
+    model: Annotated[
+        list[Path] | None, Option("-m", help="Or a model's folder. Repeat it for an ensemble.")
+    ] = None,
+    configuration: Annotated[list[str] | None, Option("-c", help=NAMES_MODELS)] = None,
+    trainer: Annotated[list[str] | None, Option("-tr", help=NAMES_MODELS)] = None,
+    plans: Annotated[list[str] | None, Option("-p", help=NAMES_MODELS)] = None,
     folds: flags.Folds = None,
     checkpoint: Annotated[str, Option("-chk")] = FINAL_CHECKPOINT,
     step_size: Annotated[float, Option("-step_size", min=0.01, max=1)] = 0.5,
     disable_tta: Annotated[
         bool, Option("--disable_tta", help="Predict without mirroring.")
+    ] = False,
+    save_probabilities: Annotated[
+        bool, Option("--save_probabilities", help="Also write nnU-Net's .npz files to `unrefined`.")
     ] = False,
     previous_stage: Annotated[
         Path | None, Option("-prev_stage_predictions", help="For a cascade.")
@@ -49,6 +57,7 @@ def predict(
         source,
         output,
         dataset,
+        model=model,
         configuration=configuration,
         trainer=trainer,
         plans=plans,
@@ -56,6 +65,7 @@ def predict(
         checkpoint=checkpoint,
         step_size=step_size,
         disable_tta=disable_tta,
+        save_probabilities=save_probabilities,
         previous_stage=previous_stage,
         strength=strength,
         max_length=max_length,

@@ -2,7 +2,9 @@
 
 import os
 from collections.abc import Sequence
+from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from pnp_postprocess.core.errors import InputError
 
@@ -78,6 +80,39 @@ def model_folder(
             f"{results} has {problem}. Name one of those trained:{choices or ' none yet'}"
         )
     return found[0]
+
+
+def model_folders(
+    folders: str | PathLike[str] | Sequence[str | PathLike[str]] | None,
+    dataset: int | str | None,
+    trainers: str | Sequence[str] | None,
+    plans: str | Sequence[str] | None,
+    configurations: str | Sequence[str] | None,
+) -> list[Path]:
+    """The models named by their folders, or by dataset and names. Lists of names pair up."""
+    names = [_listed(given) for given in (trainers, plans, configurations)]
+    if bool(folders) == (dataset is not None) or (folders and any(names)):
+        raise InputError("Name the model with either -m, or -d with any of -tr, -p and -c.")
+    if dataset is None:
+        found = [Path(folder).absolute() for folder in _listed(folders)]
+        for folder in found:
+            if not (folder / "plans.json").exists():
+                raise InputError(
+                    f"{folder} has no plans.json. Give -m the folder that holds fold_0 or fold_all."
+                )
+    else:
+        count = max(1, *map(len, names))
+        if any(1 < len(given) < count for given in names):
+            raise InputError(
+                f"For {count} models, give each of -tr, -p and -c once or {count} times."
+            )
+        columns = (given if len(given) == count else (given or [None]) * count for given in names)
+        found = [model_folder(dataset, *model) for model in zip(*columns, strict=True)]
+    return list(dict.fromkeys(found))
+
+
+def _listed(given: Any) -> list[Any]:
+    return [given] if isinstance(given, str | PathLike) else list(given or ())
 
 
 def chosen_folds(model: Path, wanted: Sequence[int | str] | None, needed: str) -> list[str]:

@@ -9,6 +9,7 @@ import sysconfig
 from pathlib import Path
 
 from nnunet_curvi.io.log import timed
+from nnunet_curvi.nnunet.lookup import register_trainers
 from pnp_postprocess.core.errors import InputError
 
 
@@ -27,6 +28,7 @@ class Workspace:
         # The commands lie beside this Python even where its environment was never activated.
         places = [sysconfig.get_path("scripts"), str(Path(sys.argv[0]).parent), *os.get_exec_path()]
         words = [program, *map(str, arguments)]
+        register_trainers()
         with timed(shlex.join(words)):
             done = subprocess.run(
                 [shutil.which(program, path=os.pathsep.join(places)) or program, *words[1:]],

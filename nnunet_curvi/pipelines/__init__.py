@@ -7,6 +7,7 @@ or Numba, so that a mistake is reported at once.
 from nnunet_curvi.pipelines.demo import demo
 from nnunet_curvi.pipelines.determine import determine
 from nnunet_curvi.pipelines.evaluate import evaluate
+from nnunet_curvi.pipelines.export import export
 from nnunet_curvi.pipelines.export_reconnector import export_reconnector
 from nnunet_curvi.pipelines.import_dataset import import_dataset
 from nnunet_curvi.pipelines.parts.batch import FailedCases
@@ -21,6 +22,7 @@ __all__ = [
     "demo",
     "determine",
     "evaluate",
+    "export",
     "export_reconnector",
     "import_dataset",
     "plan",

@@ -8,7 +8,7 @@ from typing import Any
 from nnunet_curvi.io.log import log, timed
 from nnunet_curvi.io.safely import keep_earlier, read_json, reading, write_json
 from nnunet_curvi.io.schema import LabelSchema
-from nnunet_curvi.nnunet.folders import dataset_folder
+from nnunet_curvi.nnunet.folders import FINAL_CHECKPOINT, chosen_folds, dataset_folder
 from nnunet_curvi.nnunet.versions import require_supported_nnunet
 from nnunet_curvi.planning.presets import Json, apply_preset, read_preset
 from pnp_postprocess.core.errors import InputError
@@ -27,6 +27,7 @@ def plan(
     dataset: int | str,
     *,
     preset: str | None = None,
+    finetune_from: str | None = None,
     gpu_memory: float | None = None,
     options: Mapping[str, Any] | None = None,
     source: str = "nnUNetPlans",
@@ -36,7 +37,9 @@ def plan(
 
     Args:
         dataset: the number or name of a preprocessed dataset.
-        preset: "cpu", "gpu" or "paper". Default: keep network and patch.
+        preset: "cpu", "finetune", "gpu" or "paper". Default: keep network and patch.
+        finetune_from: the trainer of the model to continue, which was trained with the plans
+            `source`. It implies the preset "finetune", whose default is "nnUNetTrainer".
         gpu_memory: in GB. It implies the preset "gpu", whose default is 8.
         options: for the trainers, such as `{"mirroring": False}`. They override the preset's.
         source: the plans to start from.
@@ -56,12 +59,17 @@ def plan(
             f"-overwrite_plans_name must be a plain name other than {source}, without two _ in a "
             "row."
         )
-    preset = preset or (None if gpu_memory is None else "gpu")
+    preset = preset or ("finetune" if finetune_from else None if gpu_memory is None else "gpu")
     settings = read_preset(preset) if preset else {}
     if gpu_memory is not None:
         if "gpu_memory_gb" not in settings:
             raise InputError(f"--gpu-memory belongs to --preset gpu, not to {preset}.")
         settings["gpu_memory_gb"] = gpu_memory
+    if finetune_from and "share_of_schedule" not in settings:
+        raise InputError(f"--from belongs to --preset finetune, not to {preset}.")
+    continued = {}
+    if "share_of_schedule" in settings:
+        continued = _finished_models(dataset, finetune_from or "nnUNetTrainer", source)
     plans = read_json(original)
     plans["plans_name"] = name
     with reading(original, "nnU-Net's plans"):
@@ -74,6 +82,9 @@ def plan(
     from nnunet_curvi.planning.thinning import thinning_warnings
 
     with timed(f"Wrote {target}"):
+        if continued:
+            _continue_models(plans, continued, settings["share_of_schedule"])
+            with_own_network = {key: plans["configurations"][key] for key in continued}
         _set_options(plans, settings.get("curvi", {}) | dict(options or {}))
         rows = [_replan(plans, key, settings, folder) for key in with_own_network]
         if target.exists() and read_json(target) != plans:
@@ -81,7 +92,8 @@ def plan(
         write_json(target, plans)
     schema = LabelSchema.read(folder / "dataset.json")
     configuration = _configuration_to_train(with_own_network, folder)
-    command = ["nnUNetv2_train", str(dataset), configuration, "0", "-tr", "SSLHTCTrainer"]
+    fold = chosen_folds(continued[configuration], None, FINAL_CHECKPOINT)[0] if continued else "0"
+    command = ["nnUNetv2_train", str(dataset), configuration, fold, "-tr", "SSLHTCTrainer"]
     return Plans(
         file=target,
         description=settings.get("description", "Network and patch are unchanged."),
@@ -89,6 +101,42 @@ def plan(
         warnings=list(thinning_warnings(plans, folder / "gt_segmentations", schema)),
         train_command=[*command, "-p", name, *(["-device", "cpu"] if preset == "cpu" else [])],
     )
+
+
+def _finished_models(dataset: int | str, trainer: str, plans: str) -> dict[str, Path]:
+    """The folders of a trainer's models that have a finished fold, by configuration."""
+    results = dataset_folder("nnUNet_results", dataset)
+    models = {
+        file.parents[1].name.split("__", 2)[2]: file.parents[1]
+        for file in sorted(results.glob(f"*__*__*/fold_*/{FINAL_CHECKPOINT}"))
+        if file.parents[1].name.startswith(f"{trainer}__{plans}__")
+    }
+    if not models:
+        found = sorted({file.parents[1].name for file in results.glob(f"*/*/{FINAL_CHECKPOINT}")})
+        choices = "".join("\n  --from {} -p {}".format(*name.split("__")) for name in found)
+        raise InputError(
+            f"{results} has no finished fold of {trainer} with {plans}. Name one of those "
+            f"trained:{choices or ' none yet'}"
+        )
+    return models
+
+
+def _continue_models(plans: Json, models: Mapping[str, Path], share_of_schedule: float) -> None:
+    """Keep only the configurations that have a model, so that none starts from nothing."""
+    from nnunetv2.utilities.plans_handling.plans_handler import PlansManager
+
+    from nnunet_curvi.planning.finetuning import continuing_options
+
+    configurations = {}
+    for key, model in models.items():
+        options = continuing_options(plans, model, share_of_schedule)
+        manager = PlansManager(plans).get_configuration(key)
+        configurations[key] = manager.configuration | {"curvi": options}
+        configurations[key].pop("inherits_from", None)
+        if manager.next_stage_names:
+            kept = [stage for stage in manager.next_stage_names if stage in models]
+            configurations[key]["next_stage"] = kept or None
+    plans["configurations"] = configurations
 
 
 def _set_options(plans: Json, options: Json) -> None:

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from nnunet_curvi.io.case import Case
-from nnunet_curvi.io.discovery import find_channels, first_channels, partners
+from nnunet_curvi.io.discovery import case_name, find_channels, first_channels, partners
 from nnunet_curvi.io.log import timed
 from nnunet_curvi.io.probabilities import aligned
 from nnunet_curvi.io.safely import copy_file
 from nnunet_curvi.io.schema import LabelSchema
-from nnunet_curvi.nnunet.folders import FINAL_CHECKPOINT, chosen_folds, model_folder
+from nnunet_curvi.nnunet.folders import FINAL_CHECKPOINT, chosen_folds, model_folders
 from nnunet_curvi.nnunet.versions import require_supported_nnunet
 from nnunet_curvi.pipelines.parts.arguments import Progress, StrPath, no_progress, optional_path
 from nnunet_curvi.pipelines.parts.batch import Batch, share_of
@@ -22,15 +22,17 @@ from pnp_postprocess.core.errors import InputError
 def predict(
     source: StrPath,
     output: StrPath,
-    dataset: int | str,
+    dataset: int | str | None = None,
     *,
-    configuration: str | None = None,
-    trainer: str | None = None,
-    plans: str | None = None,
+    model: StrPath | Sequence[StrPath] | None = None,
+    configuration: str | Sequence[str] | None = None,
+    trainer: str | Sequence[str] | None = None,
+    plans: str | Sequence[str] | None = None,
     folds: Sequence[int | str] | None = None,
     checkpoint: str = FINAL_CHECKPOINT,
     step_size: float = 0.5,
     disable_tta: bool = False,
+    save_probabilities: bool = False,
     previous_stage: StrPath | None = None,
     strength: str | None = None,
     max_length: float | None = None,
@@ -53,11 +55,14 @@ def predict(
         source: an image, or a folder of them.
         output: a folder or, if `source` is a file, a file in the model's format.
         dataset: the number or name of the dataset that the model was trained on.
-        configuration, trainer, plans: needed where several models were trained.
+        model: a model's folder in place of `dataset`, or several for an ensemble.
+        configuration, trainer, plans: needed where several models were trained. Lists name an
+            ensemble, model by model; a single name holds for all its models.
         folds: such as `[0, 1]` or `["all"]`. Default: those trained.
         checkpoint: the name of the weights' file in each fold.
         step_size: of the sliding window, as a share of the patch.
         disable_tta: predict without mirroring.
+        save_probabilities: write nnU-Net's `.npz` and `.pkl` beside each unrefined prediction.
         previous_stage: for a cascade, the predictions of its first stage.
         device: "cpu", "cuda" or "mps". Default: cuda if there is one.
 
@@ -72,8 +77,8 @@ def predict(
     channels = share_of(find_channels(source), num_parts, part_id)
     destination = Destination(Path(output), source, previous_stage)
     unrefined = destination.folder / "unrefined"
-    folder = model_folder(dataset, trainer, plans, configuration)
-    fold_names = chosen_folds(folder, folds, checkpoint)
+    folders = model_folders(model, dataset, trainer, plans, configuration)
+    members = {folder: chosen_folds(folder, folds, checkpoint) for folder in folders}
     coarse = partners(first_channels(channels), previous_stage)
 
     with timed("Loading the model"):
@@ -92,29 +97,39 @@ def predict(
             postprocessing=postprocessing,
             device=device,
         )
-        model = Model(
-            folder,
-            fold_names,
+        ensemble = Model(
+            members,
             checkpoint,
             device=device,
             mirroring=not disable_tta,
             step_size=step_size,
         )
-    if model.is_cascade != bool(previous_stage):
+    if ensemble.is_cascade != bool(previous_stage):
         raise InputError("A cascade needs -prev_stage_predictions, and no other model takes them.")
-    schema = LabelSchema.read(folder / "dataset.json")
+    schema = LabelSchema.read(folders[0] / "dataset.json")
     writer = RefinementWriter(change_maps=change_maps, report=report)
-    weights = [folder / f"fold_{fold}" / checkpoint for fold in fold_names]
-    settings = (refiner.fingerprint, writer, step_size, disable_tta)
+    weights = [
+        folder / f"fold_{fold}" / checkpoint for folder in members for fold in members[folder]
+    ]
+    settings = (refiner.fingerprint, writer, step_size, disable_tta, save_probabilities)
 
     def predict_case(name: str) -> Record:
-        target = destination.image(name, model.suffix, channels[name])
+        target = destination.image(name, ensemble.suffix, channels[name])
 
         def work() -> Record:
-            mask, probabilities = model.predict(channels[name], coarse.get(name))
+            prediction = ensemble.predict(channels[name], coarse.get(name))
+            mask = prediction.mask
             with guarded(unrefined / target.name) as file:
                 mask.write(mask.labels, file)
-            probabilities = aligned(probabilities, mask, schema, channels[name][0])
+            for suffix, write in (
+                (".npz", prediction.write_probabilities),
+                (".pkl", prediction.write_properties),
+            ):
+                file = unrefined / (case_name(target) + suffix)
+                if save_probabilities or file.exists():  # an earlier one would not match the mask
+                    with guarded(file):
+                        write(file)
+            probabilities = aligned(prediction.probabilities, mask, schema, channels[name][0])
             case = Case(name, mask.image.geometry, mask.labels, probabilities=probabilities)
             return writer.write_case(refiner.refine(case, schema), target, like=mask)
 
@@ -127,5 +142,5 @@ def predict(
         result = writer.write_run(records, destination, part_id if num_parts > 1 else None)
     if not destination.file:
         for name in ("dataset.json", "plans.json"):  # as nnU-Net leaves them, for later commands
-            copy_file(folder / name, unrefined / name)
+            copy_file(folders[0] / name, unrefined / name)
     return batch.finish(result)

@@ -1,1 +1,0 @@
-"""The folder that `nnunet_curvi.pth` adds to `nnUNet_extTrainer`."""
