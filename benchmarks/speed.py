@@ -1,6 +1,6 @@
 """Time each feature through Python and through its command, on small and large inputs.
 
-CURVI_DATA=... python benchmarks/speed.py [python] [commands] [loss] [growth]
+CURVI_DATA=... python benchmarks/speed.py [python] [commands] [growth]
 """
 
 import argparse
@@ -14,13 +14,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-import torch
-from nnunet_curvi.trainers.networks import HeadWithConnectivity
 from scoring import data_folder
-from ssl_network import stock_network
 from timing import best_of, hardware
 
-from nnunet_curvi import HTCLoss, evaluate, use_ssl_convs
+from nnunet_curvi import evaluate
 from nnunet_curvi.cli.console import print_table
 from nnunet_curvi.io.formats import read_image
 from nnunet_curvi.io.masks import read_mask
@@ -105,44 +102,6 @@ def through_commands() -> Iterator[dict]:
             }
 
 
-def loss_share() -> Iterator[dict]:
-    """What the skeleton, the head and the terms add to a step, at worst: on random logits."""
-    for features, shape in (
-        ((32, 64, 128, 256, 512), (2, 1, 256, 256)),
-        ((32, 64, 128, 256), (1, 1, 48, 48, 48)),
-    ):
-        whole = np.stack(
-            [random_pair(np.random.default_rng(s), shape[2:]).whole for s in range(shape[0])]
-        )
-        network, x = use_ssl_convs(stock_network(features, shape)), torch.randn(shape)
-        step = best_of(lambda network=network, x=x: network(x).mean().backward(), 1)
-        for classes in (1, 13):
-            labels = torch.from_numpy(whole * (1 + np.indices(shape[2:])[0] * classes // shape[2]))[
-                :, None
-            ]
-            plain = type(network.decoder.seg_layers[-1])(features[0], classes + 1, 1)
-            head, last = (
-                HeadWithConnectivity(plain),
-                torch.randn(shape[0], features[0], *shape[2:], requires_grad=True),
-            )
-
-            def with_htc(head=head, last=last, labels=labels, heads=classes + 1) -> None:
-                logits, connectivity = head(last).split([heads, 3 ** (last.ndim - 2) - 1], 1)
-                HTCLoss()(logits, labels, connectivity).backward()
-
-            stock = best_of(
-                lambda plain=plain, last=last, labels=labels: HTCLoss(
-                    centerline_weight=0, pieces_weight=0
-                )(plain(last), labels).backward()
-            )
-            added = best_of(with_htc) - stock
-            yield {
-                "input": str(shape),
-                "classes": classes,
-                "share of the step, %": 100 * added / (step + stock + added),
-            }
-
-
 def growth() -> Iterator[dict]:
     """`refine` on ten times an input, over the input. Memory is NumPy's; tiles bound torch's."""
     for shape, copies in itertools.product(((600, 600), (96, 96, 96)), (1, 4)):
@@ -164,7 +123,6 @@ def growth() -> Iterator[dict]:
 PARTS = {
     "python": through_python,
     "commands": through_commands,
-    "loss": loss_share,
     "growth": growth,
 }
 

@@ -24,12 +24,16 @@ from nnunet_curvi.io.safely import read_json, write_json
 from nnunet_curvi.nnunet.workspace import Workspace
 
 STEPS_PER_EPOCH = 250
-COMPARED = ("stock", "SSLHTC")  # with every seed; all others take the first
+COMPARED = ("stock", "SSLHTC")
+FINETUNED = "finetuned"  # from the stock model of the same seed
+WITH_EVERY_SEED = (*COMPARED, FINETUNED)  # all others take the first
 EQUAL_TIME = "stock-same-time"
 VARIANTS: dict[str, tuple[str, dict]] = {
     "stock": ("StockTrainer", {}),
     "SSLHTC": ("SSLHTCTrainer", {}),
     EQUAL_TIME: ("StockTrainer", {}),
+    FINETUNED: ("SSLHTCTrainer", {}),
+    "SSLHTC-replace": ("SSLHTCTrainer", {"ssl_placement": "replace"}),
     "stock-muon": ("StockTrainer", {"optimizer": "muon"}),
     "HTC": ("HTCTrainer", {}),
     "SSL": ("SSLTrainer", {}),
@@ -58,7 +62,7 @@ class Study:
         return self.work.folder / f"{name}-{self.preset}{self.epochs or ''}-{variant}-{seed}"
 
     def results(self, name: str, variant: str) -> list[dict]:
-        seeds = self.seeds if variant in COMPARED else self.seeds[:1]
+        seeds = self.seeds if variant in WITH_EVERY_SEED else self.seeds[:1]
         return [self._result(name, variant, seed) for seed in seeds]
 
     def _result(self, name: str, variant: str, seed: int) -> dict:
@@ -73,15 +77,21 @@ class Study:
         if variant == EQUAL_TIME:
             stock, ours = (minutes(self.results(name, other)) for other in COMPARED)
             epochs = math.ceil(epochs * ours / stock)
-        return {"num_epochs": epochs, "num_val_iterations_per_epoch": 1, "seed": seed}
+        schedule = {"num_val_iterations_per_epoch": 1, "seed": seed}
+        return schedule if variant == FINETUNED else schedule | {"num_epochs": epochs}
 
-    def _plan(self, name: str, plans: str, options: dict) -> None:
-        task = TASKS[name]
+    def _plan(self, name: str, variant: str, seed: int) -> None:
+        task, plans = TASKS[name], self.folder(name, variant, seed).name
+        options = self._schedule(name, variant, seed) | VARIANTS[variant][1]
         settings = [f"--set={key}={json.dumps(value)}" for key, value in options.items()]
+        preset = ["--preset", self.preset]
+        if variant == FINETUNED:
+            self._result(name, "stock", seed)
+            stock = self.folder(name, "stock", seed).name
+            preset = ["--preset", "finetune", "--from", "StockTrainer", "-p", stock]
         self.work.run(
-            "curvi", "plan", "-d", task.number, "--preset", self.preset,
-            "-overwrite_plans_name", plans, *settings,
-        )  # fmt: skip
+            "curvi", "plan", "-d", task.number, *preset, "-overwrite_plans_name", plans, *settings
+        )
         if self.preset == "cpu" and task.patch_and_batch:
             file = self.work.folder / "preprocessed" / task.raw(self.work).name / f"{plans}.json"
             content = read_json(file)
@@ -91,9 +101,9 @@ class Study:
 
     def _run(self, name: str, variant: str, seed: int) -> dict:
         task, work, out = TASKS[name], self.work, self.folder(name, variant, seed)
-        trainer, options = VARIANTS[variant]
+        trainer = VARIANTS[variant][0]
         prepare(work, task)
-        self._plan(name, out.name, self._schedule(name, variant, seed) | options)
+        self._plan(name, variant, seed)
         model = ("-tr", trainer, "-p", out.name, "-device", self.device)
         # Only without workers do the patches follow from the seed. A GPU cannot wait for that.
         serial = {"nnUNet_n_proc_DA": "0"} if self.device == "cpu" else {}
@@ -112,7 +122,10 @@ class Study:
         return {
             "steps": len(seconds) * STEPS_PER_EPOCH,
             "minutes": len(seconds) * seconds.min() / 60,
-            **{f.name: score_folder(f, task.truth, before=predicted) for f in (predicted, refined)},
+            **{
+                f.name: score_folder(f, task.truth(work), before=predicted)
+                for f in (predicted, refined)
+            },
         }
 
 

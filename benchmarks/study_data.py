@@ -10,7 +10,7 @@ from scoring import data_folder
 from nnunet_curvi.io.conversion import write_channels
 from nnunet_curvi.io.discovery import find_cases
 from nnunet_curvi.io.formats import read_image
-from nnunet_curvi.io.safely import read_json, replacing
+from nnunet_curvi.io.safely import copy_file, read_json, replacing
 from nnunet_curvi.nnunet.workspace import Workspace
 
 # nnU-Net ends by predicting its validation cases. Nothing is chosen by them, so a scrap will do.
@@ -27,13 +27,19 @@ class Task:
     patch_and_batch: tuple[list[int], int] | None = None  # in place of the `cpu` preset's
     predict_flags: tuple[str, ...] = ()
     held_out: tuple[str, ...] = ()  # training cases that nnU-Net's fold 0 leaves out
+    patients: tuple[str, str] | None = None  # of a set of CT series: one to train on, one to test
 
     def raw(self, work: Workspace) -> Path:
         return work.folder / f"raw/Dataset{self.number:03}_Vessels"
 
-    @property
-    def truth(self) -> Path:
-        return data_folder() / self.folder / "test" / self.labels
+    def splits(self, work: Workspace) -> Path:
+        """The folder that holds `train` and `test`."""
+        return (
+            work.folder / f"series{self.number}" if self.patients else data_folder() / self.folder
+        )
+
+    def truth(self, work: Workspace) -> Path:
+        return self.splits(work) / "test" / self.labels
 
 
 TASKS = {
@@ -50,16 +56,37 @@ TASKS = {
         held_out=("santos2015_mixedSizelowContrastVessels", "poon2015_plaqueVessels"),
     ),
     "artery_vein": Task(4, "drive", "artery_vein"),
+    "ircad": Task(
+        5,
+        "ircad",
+        configuration="3d_fullres",
+        epochs=5,
+        predict_flags=("--disable_tta", "-step_size", "0.75"),
+        patients=("17", "01"),
+    ),
 }
 
 
+def _convert_series(source: Path, patients: tuple[str, str], splits: Path) -> None:
+    with replacing(splits) as draft:
+        for split, patient in zip(("train", "test"), patients, strict=True):
+            slices = sitk.ImageSeriesReader.GetGDCMSeriesFileNames(source / "dicom" / patient)
+            name = f"{patient}.nii.gz"
+            copy_file(source / "labels" / name, draft / split / "labels" / name)
+            (draft / split / "images").mkdir()
+            sitk.WriteImage(sitk.ReadImage(slices), draft / split / "images" / name)
+
+
 def prepare(work: Workspace, task: Task) -> None:
-    source, raw = data_folder() / task.folder, task.raw(work)
+    source, raw = task.splits(work), task.raw(work)
     if (raw / "imagesTs").exists():
         return
+    if task.patients and not source.exists():
+        _convert_series(data_folder() / task.folder, task.patients, source)
     if not raw.exists():
         images, labels = source / "train/images", source / "train" / task.labels
-        work.run("curvi", "import", "-i", images, "-ref", labels, "-d", task.number)
+        modality = ("--modality", "CT") if task.patients else ()
+        work.run("curvi", "import", "-i", images, "-ref", labels, "-d", task.number, *modality)
     training = sorted(find_cases(raw / "labelsTr").keys() - {*task.held_out, SCRAP})
     (raw / "splits_final.json").write_text(json.dumps([{"train": training, "val": [SCRAP]}]))
     work.run("nnUNetv2_plan_and_preprocess", "-d", task.number, "-npfp", 1, "--no_pp")
@@ -68,7 +95,7 @@ def prepare(work: Workspace, task: Task) -> None:
         sitk.WriteImage(scrap, file.with_name(file.name.replace(training[0], SCRAP, 1)))
     work.run("nnUNetv2_preprocess", "-d", task.number, "-c", task.configuration, "-np", 1)
     description = read_json(raw / "dataset.json")
-    channels, ending = len(description["channel_names"]), description["file_ending"]
+    channels, suffix = len(description["channel_names"]), description["file_ending"]
     with replacing(raw / "imagesTs") as draft:
         for name, file in find_cases(source / "test/images").items():
-            write_channels(read_image(file), channels, draft / name, ending)
+            write_channels(read_image(file), channels, draft / name, suffix)

@@ -80,7 +80,9 @@ def test_the_sweep_takes_a_bounded_number_of_voxels(shape, density, seed):
         patch.object(components, "_sweep", wraps=components._sweep) as sweep,
     ):
         surplus(foreground.requires_grad_(), torch.rand(2, 1, *shape) < 0.1).backward()
-    assert all(100 <= len(call.args[0]) <= 200 for call in sweep.call_args_list)
+    centerline, predicted = (len(call.args[0]) for call in sweep.call_args_list)
+    assert centerline <= predicted
+    assert 100 <= predicted <= 200
     assert foreground.grad.isfinite().all()
 
 

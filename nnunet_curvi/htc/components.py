@@ -54,29 +54,35 @@ def surplus_components(probabilities: Tensor, truth: Target, skeleton: Tensor) -
         order = voxels[values.detach().flatten()[voxels].argsort(descending=True, stable=True)]
         return [order, labels.flatten()[order].long() * within.flatten()[order]]
 
-    line, line_labels, order, order_classes = (
-        torch.stack(
-            ranked(truth.of_true_class(probabilities), truth.labels, on_line)
-            + ranked(height, classes, predicted)
-        )
-        .cpu()
-        .numpy()
+    ranks = torch.stack(
+        ranked(truth.of_true_class(probabilities), truth.labels, on_line)
+        + ranked(height, classes, predicted)
     )
-    tops = _sweep(line, line_labels, np.zeros(len(line), bool), height.shape) == ALONE
-    excused_labels = _labels_at(order, line[tops], line_labels[tops], height.numel())
-    excused = excused_labels == order_classes
-    excused |= _near_cuts(order, height.shape, before=slab > 0, after=slab < slabs - 1)
-    ends = _sweep(order, order_classes, excused, height.shape)
+    peaks, saddles, length = _find_pairs(
+        ranks.cpu().numpy(), height.shape, cut_before=slab > 0, cut_after=slab < slabs - 1
+    )
+    pairs = torch.from_numpy(np.concatenate([peaks, saddles])).to(height.device, non_blocking=True)
+    births, deaths = height.flatten()[pairs].split([len(peaks), len(saddles)])
+    # A component that joins no other lasts down to the lowest threshold.
+    return Surplus(births.sum() - deaths.sum() - FLOOR * (len(peaks) - len(saddles)), length)
 
+
+def _find_pairs(
+    ranks: np.ndarray, shape: torch.Size, *, cut_before: bool, cut_after: bool
+) -> tuple[np.ndarray, np.ndarray, int]:
+    """The flat indices of the surplus components' peaks and saddles, and the centerline's length."""
+    line, line_labels, voxels, classes = ranks
+    line, line_labels = line[line_labels != 0], line_labels[line_labels != 0]
+    tops = _sweep(line, line_labels, np.zeros(len(line), bool), shape) == ALONE
+    excused = _labels_at(voxels, line[tops], line_labels[tops], math.prod(shape)) == classes
+    furthest_neighbour = flat_offsets(shape[2:]).max()
+    if cut_before:
+        excused |= voxels < voxels.min() + furthest_neighbour
+    if cut_after:
+        excused |= voxels > voxels.max() - furthest_neighbour
+    ends = _sweep(voxels, classes, excused, shape)
     is_peak = (ends != EXCUSED) & (ends != np.arange(len(ends)))
-    alone = ends == ALONE
-    peaks, saddles = (
-        torch.from_numpy(indices).to(height.device, non_blocking=True)
-        for indices in (order[is_peak], order[ends[is_peak & ~alone]])
-    )
-    heights = height.flatten()[torch.cat([peaks, saddles])]
-    total = heights[: len(peaks)].sum() - heights[len(peaks) :].sum() - FLOOR * int(alone.sum())
-    return Surplus(total, int(np.count_nonzero(line_labels)))
+    return voxels[is_peak], voxels[ends[is_peak & (ends != ALONE)]], len(line)
 
 
 @lru_cache(maxsize=2)
@@ -94,17 +100,6 @@ def _labels_at(
     found = grid[voxels]
     grid[labelled] = 0
     return found
-
-
-def _near_cuts(voxels: np.ndarray, shape: torch.Size, *, before: bool, after: bool) -> np.ndarray:
-    """Which of a slab's voxels may have a neighbour in the slab before it, or in the one after."""
-    near = np.zeros(len(voxels), bool)
-    furthest_neighbour = flat_offsets(shape[2:]).max()
-    if before:
-        near |= voxels < voxels.min() + furthest_neighbour
-    if after:
-        near |= voxels > voxels.max() - furthest_neighbour
-    return near
 
 
 def _sweep(
