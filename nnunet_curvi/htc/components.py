@@ -70,7 +70,7 @@ def surplus_components(probabilities: Tensor, truth: Target, skeleton: Tensor) -
 def _find_pairs(
     ranks: np.ndarray, shape: torch.Size, *, cut_before: bool, cut_after: bool
 ) -> tuple[np.ndarray, np.ndarray, int]:
-    """The flat indices of the surplus components' peaks and saddles, and the centerline's length."""
+    """The surplus components' peaks and saddles, as flat indices, and the centerline's length."""
     line, line_labels, voxels, classes = ranks
     line, line_labels = line[line_labels != 0], line_labels[line_labels != 0]
     tops = _sweep(line, line_labels, np.zeros(len(line), bool), shape) == ALONE

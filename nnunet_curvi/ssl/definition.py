@@ -16,6 +16,7 @@ One `grid_sample` serves all taps of all strips, on the sheared copies of `x` th
 """
 
 import contextlib
+import operator
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -112,8 +113,9 @@ def _convolve(
     precision = torch.promote_types(x.dtype, torch.float32)
     # Layers that take a strip at a time are too large to keep a layout for; compilers fuse it.
     keep = count > 1 and type(x) is Tensor and not torch.compiler.is_compiling()
+    shape = tuple(map(operator.index, x.shape[2:]))  # inductor fails on symbolic ones
     layout = (cached_layout if keep else make_layout)(
-        tuple(strips), length, tuple(x.shape[2:]), tuple(stride), x.device, precision
+        tuple(strips), length, shape, tuple(stride), x.device, precision
     )
     with _without_autocast(x):
         rows = functional.pad(x.movedim(1, -1), (0, 0, *layout.padding)).flatten(1, -2)
