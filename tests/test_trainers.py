@@ -101,7 +101,7 @@ def test_every_kind_of_label_trains_and_predicts(dataset, deep_supervision):
     trainer = make_trainer(dataset, "3d_fullres", enable_deep_supervision=deep_supervision)
     train_and_predict(trainer)
     assert set(trainer.loss.latest) == {"mask", "centerline", "pieces"}  # no head in validation
-    assert [layer.narrow for layer in ssl_layers(trainer.network)] == [True]  # the last stage's
+    assert [layer.narrow for layer in ssl_layers(trainer.network)] in ([True], [True] * 3)
     assert next(trainer.dataloader_val.generator)["target"][-1].dtype == torch.bool  # the skeleton
 
 
@@ -119,11 +119,12 @@ def test_the_replacing_form_takes_every_convolution():
     [
         ([[1, 1, 1]] + [[2, 2, 2]] * 5, [2, 3, 4]),
         ([[1, 1, 1]] + [[1, 2, 2]] * 2 + [[2, 2, 2]] * 2, [3, 4]),
-        ([[1, 1]] + [[2, 2]] * 7, [2, 3, 4]),
+        ([[1, 1]] + [[2, 2]] * 7, [3, 4, 5]),
+        ([[1, 1]] + [[2, 2]] * 3, [2, 3]),
         ([[1, 1], [2, 2]], [1]),
     ],
 )
-def test_branches_begin_at_a_quarter_of_the_resolution(strides, stages):
+def test_branches_go_where_few_voxels_are_left(strides, stages):
     assert default_branch_stages(strides, len(strides[0])) == stages
 
 

@@ -99,7 +99,7 @@ def test_the_stored_plans_name_every_option_of_the_network(model):
         json.loads((model / "plans.json").read_text())["configurations"]["2d"]["curvi"][
             "ssl_length"
         ]
-        == 9
+        == 17
     )
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from nnunet_curvi.trainers.muon import Muon
-from nnunet_curvi.trainers.networks import default_branch_stages
+from nnunet_curvi.trainers.networks import with_planned_defaults
 from nnunet_curvi.trainers.options import Options, stored_options
 from nnunet_curvi.trainers.transfer import continue_model, make_branches_optional
 from nnunetv2.training.lr_scheduler.polylr import PolyLRScheduler
@@ -64,13 +64,7 @@ class CurviTrainer(nnUNetTrainer):
         return {}
 
     def _adopt(self, options: dict[str, Any]) -> None:
-        self.options = Options(**options)
-        strides = self.configuration_manager.network_arch_init_kwargs.get("strides")
-        ndim = len(self.configuration_manager.patch_size)
-        if strides and self.options.ssl_branch_stages is None:
-            self.options = Options(
-                **options | {"ssl_branch_stages": default_branch_stages(strides, ndim)}
-            )
+        self.options = with_planned_defaults(Options(**options), self.configuration_manager)
         # The plans saved with the model name every value, so a later default cannot change it.
         for stored in (
             self.configuration_manager.configuration,
@@ -87,6 +81,7 @@ class CurviTrainer(nnUNetTrainer):
             return
         filename = os.fspath(filename_or_checkpoint)
         begun = stored_options(torch.load(filename, "meta", weights_only=False))
+        begun = with_planned_defaults(begun, self.configuration_manager)
         kept = begun.of_network() | {"optimizer": begun.optimizer}
         self.is_resumed = True
         if not self.was_initialized or kept != self.options.model_dump(include=set(kept)):

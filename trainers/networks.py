@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from nnunet_curvi.trainers.options import Options
 from nnunetv2.training.nnUNetTrainer.nnUNetTrainer import nnUNetTrainer
+from nnunetv2.utilities.plans_handling.plans_handler import ConfigurationManager
 from torch import Tensor, nn
 
 from nnunet_curvi.ssl.branch import SSLBranch
@@ -16,8 +17,12 @@ from nnunet_curvi.ssl.layers import SSLConv
 from pnp_postprocess.core.errors import InputError
 
 BRANCH = "ssl_branch"  # its name within a stage, and so a part of its keys in a checkpoint
-BRANCH_SHRINKAGE = 4  # per axis: finer stages have too many voxels to sample cheaply
-BRANCH_STAGES = 3  # on coarser ones, a strip is longer than the usual feature map
+# By how many times a stage has fewer voxels than the patch: finer ones are too costly to sample.
+# The second is for a network so shallow that fewer than two stages meet the first.
+BRANCH_SHRINKAGE = (64, 16)
+BRANCH_STAGES = 3  # on coarser ones, a strip is much longer than the usual feature map
+# 2D branches have 4 strips where 3D ones have 9, which leaves time for longer ones.
+STRIP_LENGTH, STRIP_LENGTH_OF_2D_BRANCHES = 9, 17
 
 
 class HeadWithConnectivity(nn.Module):
@@ -63,19 +68,32 @@ def with_ssl_convs(network: Any, options: Options) -> None:
                 parameter.requires_grad_(options.ssl_learn_offsets)
 
 
+def with_planned_defaults(options: Options, configuration: ConfigurationManager) -> Options:
+    """The options with those defaults filled in that depend on the planned network."""
+    ndim = len(configuration.patch_size)
+    is_2d_branch = ndim == 2 and options.ssl_placement == "branch"
+    defaults = {
+        "ssl_length": STRIP_LENGTH_OF_2D_BRANCHES if is_2d_branch else STRIP_LENGTH,
+        "ssl_branch_stages": default_branch_stages(
+            configuration.network_arch_init_kwargs.get("strides", [1]), ndim
+        ),
+    }
+    return Options(**defaults | options.model_dump(exclude_none=True))
+
+
 def default_branch_stages(strides: Sequence[int | Sequence[int]], ndim: int) -> list[int]:
-    """The first stages that are as small as one at a quarter of the resolution, or the last."""
     shrinkage = np.cumprod([np.broadcast_to(stride, ndim).prod() for stride in strides])
-    coarse = np.flatnonzero(shrinkage >= BRANCH_SHRINKAGE**ndim)
-    return coarse[:BRANCH_STAGES].tolist() or [len(strides) - 1]
+    for least in BRANCH_SHRINKAGE:
+        coarse = np.flatnonzero(shrinkage >= least)[:BRANCH_STAGES].tolist()
+        if len(coarse) >= 2:
+            return coarse
+    return [len(strides) - 1]
 
 
 def _add_branches(network: Any, options: Options, layer_options: dict[str, Any]) -> None:
     encoder = network.encoder
     ndim = 2 if encoder.conv_op is nn.Conv2d else 3
-    levels = options.ssl_branch_stages
-    if levels is None:
-        levels = default_branch_stages(encoder.strides, ndim)
+    levels = options.ssl_branch_stages or []
     for level, block in _stages(network, levels, "ssl_branch_stages"):
         kernel_size = tuple(np.broadcast_to(encoder.kernel_sizes[level], ndim).tolist())
         branch = SSLBranch(
@@ -130,8 +148,9 @@ def network_builder(*changes: Callable[[Any, Options], None]) -> Any:
         )
         if not enable_deep_supervision:  # multi-GPU training refuses parameters without a gradient
             network.decoder.seg_layers[:-1].requires_grad_(False)
+        given = Options.of(configuration_manager.configuration)
         for change in changes:
-            change(network, Options.of(configuration_manager.configuration))
+            change(network, with_planned_defaults(given, configuration_manager))
         return network
 
     return staticmethod(build_network_architecture)

@@ -60,7 +60,7 @@ class Options(BaseModel):
     ssl_branch_stages: list[NonNegativeInt] | None = None
     ssl_branch_width: PositiveInt = 32
     ssl_directions: Directions = "xyzw"
-    ssl_length: Annotated[int, Field(ge=3)] = 9
+    ssl_length: Annotated[int, Field(ge=3)] | None = None
     ssl_combine: Combine = "concat"
     ssl_stages: list[NonNegativeInt] | None = None
     ssl_learn_offsets: bool = True
@@ -78,8 +78,8 @@ class Options(BaseModel):
 
     @field_validator("ssl_length")
     @classmethod
-    def _has_a_centre(cls, length: int) -> int:
-        if length % 2 == 0:
+    def _has_a_centre(cls, length: int | None) -> int | None:
+        if length is not None and length % 2 == 0:
             raise ValueError("should be odd")
         return length
 
