@@ -1,5 +1,6 @@
 """Each page's commands, run in order on tiny data. Only schedule and device are changed."""
 
+import json
 import re
 import shlex
 import shutil
@@ -7,7 +8,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from nnunet_tools import BRIEF, command, edit_plans, preprocess
+import torch
+from nnunet_tools import BRIEF, command, edit_plans, plans_file, preprocess
+from nnunetv2.run.run_training import get_trainer_from_args
 from PIL import Image
 from shapes import cut_tube
 
@@ -45,7 +48,9 @@ def run(curvi, program, *arguments):
 
     if program == "nnUNetv2_train":
         plans = value("-p", "nnUNetPlans")
-        edit_plans(int(arguments[0]), plans, {arguments[1]: {"curvi": BRIEF}}, plans)
+        planned = json.loads(plans_file(int(arguments[0]), plans).read_text())["configurations"]
+        options = planned[arguments[1]].get("curvi", {}) | BRIEF
+        edit_plans(int(arguments[0]), plans, {arguments[1]: {"curvi": options}}, plans)
         command(program, *arguments, "-device", "cpu")
     elif program == "curvi":
         shutil.rmtree(value("-o", "nowhere"), ignore_errors=True)  # each example stands alone
@@ -70,7 +75,7 @@ def empty_workspace(workspace):
 
 def test_every_page_with_commands_is_run():
     pages = {"README.md", *(f"docs/{file.name}" for file in ROOT.glob("docs/*.md"))}
-    assert set(filter(commands_of, pages)) == {*PAGES, "docs/training.md"}
+    assert set(filter(commands_of, pages)) == {*PAGES, "docs/models.md", "docs/training.md"}
 
 
 def test_pages_for_a_user_with_a_dataset_of_volumes(empty_workspace, curvi):
@@ -91,6 +96,11 @@ def test_pages_for_a_user_with_a_dataset_of_volumes(empty_workspace, curvi):
     assert snippets
     for snippet in snippets:
         exec(snippet, {})
+    stock = get_trainer_from_args("1", "3d_fullres", 0, device=torch.device("cpu"))
+    vars(stock).update(BRIEF)
+    stock.run_training()
+    for words in commands_of("docs/models.md"):
+        run(curvi, *words)
 
 
 def test_from_folders_to_a_report(empty_workspace, curvi):
