@@ -65,7 +65,8 @@ def test_a_further_fold_gets_the_network_of_those_beside_it(workspace):
     shutil.copytree(STORED / "model", model, dirs_exist_ok=True)
     trainer = trainer_with_a_users_own_plans(workspace, 1)
     (model / "plans.json").write_text(json.dumps(trainer.plans_manager.plans))
-    assert load_predictor(model).network
+    assert trainer.options.ssl_placement == "replace"
+    load_predictor(model)  # loads fold 0 strictly
     shutil.rmtree(model)
 
 

@@ -14,6 +14,7 @@ from nnunet_curvi.trainers.transfer import continue_model, make_branches_optiona
 from nnunetv2.training.lr_scheduler.polylr import PolyLRScheduler
 from nnunetv2.training.nnUNetTrainer.nnUNetTrainer import nnUNetTrainer
 from nnunetv2.utilities.plans_handling.plans_handler import PlansManager
+from torch.utils.hooks import RemovableHandle
 
 MUON_RATE = 2e-3
 NNUNET_RATE = 1e-2
@@ -33,6 +34,7 @@ class CurviTrainer(nnUNetTrainer):
     steps_in_epoch = 0
     is_resumed = False
     was_initialized: bool
+    optional_branches: RemovableHandle | None = None
 
     def __init__(
         self,
@@ -55,13 +57,14 @@ class CurviTrainer(nnUNetTrainer):
 
     def _network_of_other_folds(self) -> dict[str, Any]:
         """All folds share one plans.json, so a new fold must not change the network in it."""
-        if self.output_folder_base is not None:
-            for file in sorted(Path(self.output_folder_base).glob("fold_*/checkpoint_*.pth")):
-                if file.parent != Path(self.output_folder):
-                    plans = PlansManager(str(file.parents[1] / "plans.json"))
-                    configuration = plans.get_configuration(self.configuration_name)
-                    return Options.of(configuration.configuration).of_network()
-        return {}
+        if self.output_folder_base is None:
+            return {}
+        model = Path(self.output_folder_base)
+        folds = {file.parent for file in model.glob("fold_*/checkpoint_*.pth")}
+        if not folds - {Path(self.output_folder)} or not (model / "plans.json").exists():
+            return {}
+        saved = PlansManager(str(model / "plans.json")).get_configuration(self.configuration_name)
+        return with_planned_defaults(Options.of(saved.configuration), saved).of_network()
 
     def _adopt(self, options: dict[str, Any]) -> None:
         self.options = with_planned_defaults(Options(**options), self.configuration_manager)
@@ -106,7 +109,8 @@ class CurviTrainer(nnUNetTrainer):
 
     def on_train_start(self) -> None:
         super().on_train_start()
-        self.optional_branches.remove()
+        if self.optional_branches is not None:
+            self.optional_branches.remove()
 
     def on_epoch_start(self) -> None:
         self._seed(self.current_epoch + 1, self.local_rank)
