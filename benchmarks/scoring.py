@@ -8,6 +8,7 @@ import numpy as np
 from nnunet_curvi.evaluation.metrics import Metrics, evaluate, mean_metrics
 from nnunet_curvi.evaluation.reference import Reference
 from nnunet_curvi.io.discovery import find_cases, partners
+from nnunet_curvi.io.mask_set import MaskSet
 from nnunet_curvi.io.schema import LabelSchema
 
 SHOWN = ("dice", "cldice", "mcc", "b0", "b0_raw", "eps_b0", "b1", "reach", "new_right", "lost")
@@ -41,7 +42,7 @@ def score_folder(folder: Path, truth: Path, *, before: Path) -> list[dict[str, o
     truths, earlier = partners(cases, truth), partners(cases, before)
     scores: dict[str, list[Metrics]] = {s.name: [] for s in schema.structures}
     for name, file in cases.items():
-        reference = Reference(truths[name], ignore=None)
+        reference = Reference(truths[name], MaskSet([truths[name]]), cases[name], ignore=None)
         for s in schema.structures:
             ours, unrefined = (s.mask(reference.read(path)) for path in (file, earlier[name]))
             scores[s.name].append(score(ours, s.mask(reference.labels), before=unrefined))

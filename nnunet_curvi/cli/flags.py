@@ -34,6 +34,13 @@ ChangeMaps = Annotated[
 Report = Annotated[
     bool, Option("--report", help="Also write report.html, with a close-up of each change.")
 ]
+Images = Annotated[
+    Path | None, Option("--images", help="The scans: files, or a folder of DICOM files per case.")
+]
+OutputFormat = Annotated[
+    Literal["dicom-seg", "seg.nrrd"] | None,
+    Option(help="For a PACS, or for 3D Slicer. Default: the format of the labels."),
+]
 NumParts = Annotated[int, Option("-num_parts", min=1, help="Split the cases among so many runs.")]
 PartId = Annotated[int, Option("-part_id", min=0, help="Which of those runs this is, from 0.")]
 FieldOfView = Annotated[Path | None, Option(help="Masks of the field of view, one per case.")]

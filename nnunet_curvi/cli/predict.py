@@ -11,7 +11,7 @@ NAMES_MODELS = "Needed if several were trained. Repeat it for an ensemble."
 
 
 def predict(
-    source: Annotated[Path, Option("-i", help="An image, or a folder of them.")],
+    source: Annotated[Path, Option("-i", help="An image or DICOM series, or a folder of them.")],
     output: flags.Output,
     dataset: flags.ModelDataset = None,
     model: Annotated[
@@ -32,6 +32,7 @@ def predict(
     previous_stage: Annotated[
         Path | None, Option("-prev_stage_predictions", help="For a cascade.")
     ] = None,
+    output_format: flags.OutputFormat = None,
     strength: flags.Strength = None,
     max_length: flags.MaxLength = None,
     labels: flags.OnlyLabels = None,
@@ -67,6 +68,7 @@ def predict(
         disable_tta=disable_tta,
         save_probabilities=save_probabilities,
         previous_stage=previous_stage,
+        output_format=output_format,
         strength=strength,
         max_length=max_length,
         labels=labels,

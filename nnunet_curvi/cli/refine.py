@@ -10,6 +10,8 @@ from nnunet_curvi.cli.console import progress_bar
 def refine(
     source: Annotated[Path, Option("-i", help="A segmentation, or a folder of them.")],
     output: flags.Output,
+    images: flags.Images = None,
+    output_format: flags.OutputFormat = None,
     strength: flags.Strength = None,
     max_length: flags.MaxLength = None,
     labels: flags.OnlyLabels = None,
@@ -32,6 +34,8 @@ def refine(
     pipelines.refine(
         source,
         output,
+        images=images,
+        output_format=output_format,
         strength=strength,
         max_length=max_length,
         labels=labels,

@@ -8,7 +8,7 @@ from nnunet_curvi.cli.console import progress_bar
 
 
 def segment(
-    source: Annotated[Path, Option("-i", help="An image, or a folder of them.")],
+    source: Annotated[Path, Option("-i", help="An image or DICOM series, or a folder of them.")],
     output: flags.Output,
     fov: flags.FieldOfView = None,
     structures: Annotated[

@@ -6,15 +6,25 @@ from typing import Any
 import numpy as np
 
 from nnunet_curvi.evaluation.metrics import Metrics, evaluate
-from nnunet_curvi.io.masks import labels_on_grid, read_mask
+from nnunet_curvi.io.mask_set import MaskSet
+from nnunet_curvi.io.masks import labels_on_grid
 from nnunet_curvi.io.schema import Structure
 
 
 class Reference:
     """Voxels with the ignore label, or outside the field of view, count in no label map."""
 
-    def __init__(self, path: Path, *, ignore: int | None, fov: Path | None = None) -> None:
-        self.mask = read_mask(path)
+    def __init__(
+        self,
+        path: Path,
+        masks: MaskSet,
+        prediction: Path,
+        *,
+        ignore: int | None,
+        fov: Path | None = None,
+    ) -> None:
+        self._masks = masks
+        self.mask = masks.read_reference(path, prediction)
         self.valid = None if fov is None else labels_on_grid(fov, self.mask.image) != 0
         if ignore is not None:
             labelled = self.mask.labels != ignore
@@ -26,7 +36,7 @@ class Reference:
 
     def read(self, path: Path) -> np.ndarray:
         """Another label map of this case, cleared where voxels do not count."""
-        return self._visible(labels_on_grid(path, self.mask.image))
+        return self._visible(self._masks.read(path, self.mask.image).labels)
 
     def score(
         self, structure: Structure, labels: np.ndarray, before: np.ndarray | None, **options: Any

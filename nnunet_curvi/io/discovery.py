@@ -5,12 +5,33 @@ import unicodedata
 from collections.abc import Callable, Hashable, Mapping
 from pathlib import Path
 
+from nnunet_curvi.io.dicom_files import (
+    files_within,
+    is_dicom,
+    is_segmentation,
+    is_slice,
+    read_header,
+    visible_entries,
+)
+from nnunet_curvi.io.log import log
 from pnp_postprocess.core.errors import InputError
 
 NIFTI_SUFFIXES = (".nii.gz", ".nii")
 TIFF_SUFFIXES = (".tif", ".tiff")
 BITMAP_SUFFIXES = (".png", *TIFF_SUFFIXES, ".gif", ".bmp", ".ppm", ".pgm", ".jpg", ".jpeg")
-SUFFIXES = (*NIFTI_SUFFIXES, ".nrrd", ".mha", ".gipl", *BITMAP_SUFFIXES)
+SLICER_SUFFIX = ".seg.nrrd"
+DICOM_SUFFIX = ".dcm"
+SUFFIXES = (
+    *NIFTI_SUFFIXES,
+    SLICER_SUFFIX,
+    *(".nrrd", ".mha", ".mhd", ".hdr", ".gipl"),
+    *BITMAP_SUFFIXES,
+    DICOM_SUFFIX,
+)
+# A format of two files is written as its twin of one file, which can be moved in one step.
+ONE_FILE_SUFFIXES = {".mhd": ".mha", ".hdr": ".nii.gz"}
+# What lies beside images as a matter of course: their pixels, and nnU-Net's and our records.
+COMPANION_SUFFIXES = (".raw", ".zraw", ".img", ".json", ".npz", ".pkl", ".csv", ".html")
 MOST_CHANNELS_OF_ONE_CASE = 4
 # Words that tell what a file is for, and not whose it is.
 ROLE = re.compile(
@@ -32,26 +53,69 @@ def case_name(path: Path) -> str:
     return unicodedata.normalize("NFC", without_suffix(path))
 
 
-def find_cases(source: Path) -> dict[str, Path]:
-    """The images of a folder, or a single image, by case name."""
+def is_dicom_case(path: Path) -> bool:
+    """Whether a case's path is read as DICOM: a folder, or a DICOM file of any name."""
+    return path.is_dir() or (suffix_of(path) in ("", DICOM_SUFFIX) and is_dicom(path))
+
+
+def is_one_case(source: Path) -> bool:
+    """A file, or a folder that holds nothing but the slices of a series."""
+    return source.is_file() or list(_listing(source, scans=True)[0].values()) == [source]
+
+
+def find_cases(source: Path, *, scans: bool = False) -> dict[str, Path]:
+    """The images of a folder, or a single image, by case name. Skipped files are reported.
+
+    A subfolder of DICOM files is a case too, where `scans` are wanted or no file is a case.
+    """
+    cases, skipped = _listing(source, scans)
+    if skipped:
+        log.warning(
+            f"{len(skipped)} of the files in {source} are not read, such as {skipped[0].name}."
+        )
+    return cases
+
+
+def _listing(source: Path, scans: bool) -> tuple[dict[str, Path], list[Path]]:
+    """The cases, and the files that are skipped."""
     if not source.exists():
         raise InputError(f"{source} does not exist. Check the path.")
-    files = (
-        [f for f in sorted(source.iterdir()) if not f.name.startswith(".")]
-        if source.is_dir()
-        else [source]
-    )
+    entries = visible_entries(source) if source.is_dir() else [source]
+    files = [entry for entry in entries if not entry.is_dir()]
+    dicom = [file for file in files if is_dicom_case(file)]
+    found = [file for file in files if suffix_of(file) not in ("", DICOM_SUFFIX)]
+    # Slicer saves `a.seg.nrrd` beside the scan `a.nrrd`.
+    segmented = {case_name(file) for file in found if suffix_of(file) == SLICER_SUFFIX}
+    twins = [file for file in found if case_name(file) in segmented]
+    if len(twins) > len(segmented):
+        found = [f for f in found if f not in twins or (suffix_of(f) == SLICER_SUFFIX) != scans]
+    if source.is_dir() and any(map(is_slice, dicom)):
+        found.append(source)
+    else:
+        found += dicom
+        if scans or not found:
+            found += [e for e in entries if e.is_dir() and any(map(is_dicom, files_within(e)))]
     cases: dict[str, Path] = {}
-    for file in files:
-        if (
-            suffix_of(file)
-            and not file.is_dir()
-            and (twin := cases.setdefault(case_name(file), file)) != file
-        ):
-            raise InputError(f"{twin} and {file} have the same case name. Move one of them away.")
+    for path in sorted(found):
+        name = case_name(path.resolve() if path == source and path.is_dir() else path)
+        if (twin := cases.setdefault(name, path)) != path:
+            raise InputError(f"{twin} and {path} have the same case name. Move one of them away.")
     if not cases:
-        raise InputError(f"{source} holds no image. These suffixes are read: {' '.join(SUFFIXES)}")
-    return cases
+        raise InputError(
+            f"{source} holds no image. DICOM is read, and these suffixes: {' '.join(SUFFIXES)}"
+        )
+    known = {*found, *dicom, *twins}
+    return cases, [f for f in files if f not in known and f.suffix not in COMPANION_SUFFIXES]
+
+
+def find_masks_within(folder: Path) -> dict[str, Path]:
+    """The label files in one case's folder. Empty if the folder is itself a series of masks."""
+    dicom = filter(is_dicom, files_within(folder))
+    if segs := [file for file in dicom if is_segmentation(read_header(file))]:
+        if len(segs) > 1:
+            raise InputError(f"{folder} holds {len(segs)} DICOM SEGs. Keep one there.")
+        return {case_name(segs[0]): segs[0]}
+    return {name: path for name, path in _listing(folder, False)[0].items() if path != folder}
 
 
 def _without_roles(name: str) -> tuple[str, ...]:
@@ -73,8 +137,12 @@ def partners(cases: Mapping[str, Path], source: Path | None) -> dict[str, Path]:
     """
     if source is None:
         return {}
-    others = find_cases(source)
-    if source.is_file() and len(cases) == 1:
+    return paired(cases, _listing(source, scans=False)[0], source)
+
+
+def paired(cases: Mapping[str, Path], others: Mapping[str, Path], source: Path) -> dict[str, Path]:
+    """As `partners`, for the cases `others` that were found in `source`."""
+    if list(others.values()) == [source] and len(cases) == 1:
         return dict.fromkeys(cases, source)
     rules: list[Callable[[str], Hashable]] = [str, _without_roles, _numbers]
     unpaired = list(cases)
@@ -99,7 +167,10 @@ def first_channels(channels: Mapping[str, list[Path]]) -> dict[str, Path]:
 
 def find_channels(source: Path) -> dict[str, list[Path]]:
     """Each case's files: one, or several that are numbered `_0000`, `_0001` as nnU-Net does."""
-    files = find_cases(source)
+    return grouped_channels(find_cases(source, scans=True))
+
+
+def grouped_channels(files: Mapping[str, Path]) -> dict[str, list[Path]]:
     groups: dict[str, list[Path]] = {}
     for name, file in files.items():
         groups.setdefault(re.sub(r"_\d{4}$", "", name), []).append(file)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+LPS_TO_RAS = np.diag([-1.0, -1, 1, 1])  # and back
 SAME_PLACE_VOXELS = 0.25  # two grids are the same if their corners are at most this far apart
 
 

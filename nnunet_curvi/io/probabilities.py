@@ -37,10 +37,10 @@ def _orientations(probabilities: np.ndarray, mask: Mask) -> Iterator[np.ndarray]
     if mask.image.affine is not None and probabilities.ndim == 4:
         from nibabel import orientations
 
-        back = orientations.ornt_transform(
-            orientations.axcodes2ornt("RAS"), orientations.io_orientation(mask.image.affine)
-        )
-        yield orientations.apply_orientation(probabilities.T, back).T
+        affines = (mask.image.affine, mask.image.nibabel_affine)
+        for codes in sorted({orientations.aff2axcodes(a) for a in affines if a is not None}):
+            back = orientations.ornt_transform(*map(orientations.axcodes2ornt, ("RAS", codes)))
+            yield orientations.apply_orientation(probabilities.T, back).T
 
 
 def _disagreement(probabilities: np.ndarray, mask: Mask, schema: LabelSchema) -> float:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import shutil
-import tempfile
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,7 +17,9 @@ def replacing(path: Path, draft_name: str | None = None) -> Iterator[Path]:
     """Yield a place to write a file or a new folder, which becomes `path` only on success."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        scratch = Path(tempfile.mkdtemp(prefix=".curvi-", dir=path.parent))
+        # Not `mkdtemp`: on Windows, what is made in there stays its owner's alone when moved.
+        scratch = path.parent / f".curvi-{uuid.uuid4().hex[:12]}"
+        scratch.mkdir()
         try:
             draft = scratch / (draft_name or path.name)
             yield draft
@@ -72,5 +74,8 @@ def keep_earlier(*files: Path) -> list[Path]:
 
 
 def digest(path: Path) -> str:
+    checksum = hashlib.sha256()
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        while block := file.read(2**20):
+            checksum.update(block)
+    return checksum.hexdigest()

@@ -1,6 +1,6 @@
 """The classes or regions of a label map, as `dataset.json` describes them."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -43,6 +43,21 @@ class LabelSchema:
     @staticmethod
     def of_classes(classes: Iterable[int]) -> "LabelSchema":
         return LabelSchema([Structure(str(label), (label,), label) for label in sorted(classes)])
+
+    @staticmethod
+    def of_meanings(meanings: Mapping[int, frozenset[str]]) -> "LabelSchema":
+        """A structure per name. It is a region if it shares a label with another name."""
+        labels_of: dict[str, list[int]] = {}
+        for label in sorted(meanings):
+            for name in sorted(meanings[label]):
+                labels_of.setdefault(name, []).append(label)
+        return LabelSchema([Structure(name, tuple(own), own[0]) for name, own in labels_of.items()])
+
+    @property
+    def meanings(self) -> dict[int, frozenset[str]]:
+        """For each label, the names of the structures that it belongs to."""
+        labels = sorted({label for structure in self.structures for label in structure.labels})
+        return {n: frozenset(s.name for s in self.structures if n in s.labels) for n in labels}
 
     @staticmethod
     def read(dataset_json: Path) -> "LabelSchema":

@@ -12,8 +12,8 @@ import numpy as np
 from nnunet_curvi.io.case import Case
 from nnunet_curvi.io.conversion import nnunet_suffix, write_channels, write_for_nnunet
 from nnunet_curvi.io.formats import read_image
-from nnunet_curvi.io.image import require_same_grid
 from nnunet_curvi.io.masks import labels_on_grid
+from nnunet_curvi.io.placement import on_grid
 from pnp_postprocess.core.errors import InputError
 from pnp_postprocess.core.grid import distinct_values
 
@@ -36,8 +36,8 @@ class CaseFiles:
     def read(self, name: str) -> Case:
         channels = [read_image(path) for path in self.images]
         grid = channels[0]
+        channels = [on_grid(channel, grid) for channel in channels]
         for channel in channels:
-            require_same_grid(channel, grid)
             if not np.isfinite(channel.pixels).all():
                 raise InputError(
                     f"{channel.path} holds NaN or infinity, on which training fails. Replace those "

@@ -13,10 +13,11 @@ import numpy as np
 import torch
 from nnunetv2.inference.predict_from_raw_data import nnUNetPredictor
 
-from nnunet_curvi.io.conversion import write_channels
-from nnunet_curvi.io.discovery import suffix_of
+from nnunet_curvi.io.conversion import WRITABLE_SUFFIXES, write_channels
 from nnunet_curvi.io.formats import read_image
+from nnunet_curvi.io.image import Image
 from nnunet_curvi.io.masks import Mask, read_mask
+from nnunet_curvi.io.placement import on_grid
 from nnunet_curvi.io.safely import reading, replacing
 from nnunet_curvi.nnunet.lookup import register_trainers
 from pnp_postprocess.core.errors import InputError
@@ -40,6 +41,7 @@ def load_predictor(
 
 class Prediction(NamedTuple):
     mask: Mask
+    scans: list[Image]  # on the grid of the mask
     probabilities: np.ndarray  # in the axis order of the model's reader
     properties: dict[str, Any]  # what nnU-Net's writer needs of the case
 
@@ -104,38 +106,42 @@ class Model:
         self.label_manager = first.label_manager
         self.is_cascade = any(p.configuration_manager.previous_stage_name for p in self.predictors)
 
-    def _readable(self, files: list[Path], scratch: Path) -> list[Path]:
-        """The files themselves, or copies in the training data's format."""
-        if len(files) != self.channels and (len(files), self.channels) != (1, 3):
+    def _takes_as_stored(self, scans: list[Image]) -> bool:
+        return (
+            self.suffix != ".png"
+            and len(scans) == self.channels
+            and all(scan.path.name.endswith(self.suffix) and not scan.coloured for scan in scans)
+        )
+
+    def _readable(self, scans: list[Image], scratch: Path) -> list[Path]:
+        """The scans' own files, or copies in the training data's format."""
+        files = [scan.path for scan in scans]
+        if len(files) != self.channels and len(files) != 1:
             raise InputError(
                 f"The model takes {self.channels} channels, and {files[0]} comes with "
                 f"{len(files)}. Name them CASE_0000, CASE_0001 and so on."
             )
-        if (
-            self.suffix != ".png"
-            and len(files) == self.channels
-            and all(file.name.endswith(self.suffix) for file in files)
-        ):
+        if self._takes_as_stored(scans):
             return files
-        if self.suffix not in (".png", ".nii.gz"):
+        if self.suffix not in WRITABLE_SUFFIXES:
             raise InputError(
-                f"The model takes {self.suffix} files, and {files[0]} is {suffix_of(files[0])}. "
-                "Convert it."
+                f"The model takes {self.suffix} files, which {files[0]} is not. Convert it."
             )
         each = self.channels // len(files)
         return [
             path
-            for i, file in enumerate(files)
-            for path in write_channels(
-                read_image(file), each, scratch / "case", self.suffix, first=i
-            )
+            for i, scan in enumerate(scans)
+            for path in write_channels(scan, each, scratch / "case", self.suffix, first=i)
         ]
 
     def predict(self, files: list[Path], previous_stage: Path | None) -> Prediction:
+        scans = [read_image(file) for file in files]
+        if not self._takes_as_stored(scans):
+            scans = [on_grid(scan, scans[0]) for scan in scans]
         with tempfile.TemporaryDirectory() as scratch:
             with reading(files[0], "an input of this model"):
                 image, properties = self.reader.read_images(
-                    [str(file) for file in self._readable(files, Path(scratch))]
+                    [str(file) for file in self._readable(scans, Path(scratch))]
                 )
                 coarse = previous_stage and self.reader.read_seg(str(previous_stage))[0]
             probabilities: Any = 0
@@ -151,4 +157,6 @@ class Model:
             # nnU-Net's writer restores the file's geometry, from which changes get their place.
             unrefined = Path(scratch, "prediction" + self.suffix)
             self.reader.write_seg(labels, str(unrefined), properties)
-            return Prediction(read_mask(unrefined), probabilities, properties)
+            mask = read_mask(unrefined)
+        scans = [scan.reshaped(mask.labels.shape) for scan in scans]
+        return Prediction(mask, scans, probabilities, properties)

@@ -9,7 +9,7 @@ import numpy as np
 
 from nnunet_curvi.io.discovery import find_cases, partners
 from nnunet_curvi.io.log import log, timed
-from nnunet_curvi.io.masks import labels_on_grid, read_mask
+from nnunet_curvi.io.mask_set import MaskSet
 from nnunet_curvi.io.safely import keep_earlier, write_json
 from nnunet_curvi.io.schema import SchemaLookup
 from nnunet_curvi.nnunet.folders import chosen_folds, dataset_folder, model_folder
@@ -74,8 +74,9 @@ def determine(
     target = (optional_path(output) or default_output) / "postprocessing.pkl"
     schemas = SchemaLookup.find(optional_path(dataset_json), origin, references)
     batch = Batch(progress)
-    spacing, present = _survey(files, batch)
-    schema = schemas.for_labels(present, origin)
+    masks = MaskSet([*files.values(), *truths.values()], schemas)
+    spacing, present = _survey(files, masks, batch)
+    schema = masks.schema(present, origin)
 
     from nnunet_curvi.evaluation.reference import Reference
     from nnunet_curvi.evaluation.selection import Candidates, Scores
@@ -89,8 +90,8 @@ def determine(
     ]
 
     def score_case(name: str) -> dict[Candidates, Scores]:
-        reference = Reference(truths[name], ignore=schema.ignore)
-        labels = labels_on_grid(files[name], reference.mask.image)
+        reference = Reference(truths[name], masks, files[name], ignore=schema.ignore)
+        labels = masks.read(files[name], reference.mask.image).labels
         return {candidates: candidates.score(labels, reference) for candidates in per_class}
 
     with timed(f"Comparing on {len(files)} cases"):
@@ -127,11 +128,11 @@ def _cross_validation(
     return files, model / f"crossval_results_folds_{'_'.join(folds)}"
 
 
-def _survey(files: dict[str, Path], batch: Batch) -> tuple[list[float], set[int]]:
+def _survey(files: dict[str, Path], masks: MaskSet, batch: Batch) -> tuple[list[float], set[int]]:
     """The cases' median spacing, and every label that occurs."""
 
     def read(name: str) -> tuple[np.ndarray, list[int]]:
-        mask = read_mask(files[name])
+        mask = masks.read(files[name])
         return as_triple(mask.image.spacing, 1.0), mask.classes
 
     spacings, classes = zip(*batch.all(files, "Reading", read).values(), strict=True)

@@ -8,6 +8,7 @@ from typing import Any
 
 from nnunet_curvi.io.discovery import find_cases, partners
 from nnunet_curvi.io.log import log, timed
+from nnunet_curvi.io.mask_set import MaskSet
 from nnunet_curvi.io.safely import write_json
 from nnunet_curvi.io.schema import SchemaLookup
 from nnunet_curvi.io.tables import write_csv
@@ -70,6 +71,8 @@ def evaluate(
     unrefined_files = partners(files, before)
     fov_files = partners(files, optional_path(fov))
     schemas = SchemaLookup.find(optional_path(dataset_json), references, *folders, before)
+    groups = (truths, *predictions.values(), unrefined_files)
+    masks = MaskSet((file for group in groups for file in group.values()), schemas)
     if unscored := len(find_cases(references)) - len(files):
         log.info(f"{unscored} cases of {references} have no prediction and are not scored.")
 
@@ -81,7 +84,9 @@ def evaluate(
     sizes = {"min_piece": min_piece, "min_hole": min_hole}
 
     def score_case(name: str) -> tuple[list[Score], list[Section]]:
-        reference = Reference(truths[name], ignore=schemas.ignore, fov=fov_files.get(name))
+        reference = Reference(
+            truths[name], masks, files[name], ignore=schemas.ignore, fov=fov_files.get(name)
+        )
         unrefined = reference.read(unrefined_files[name]) if before else None
         label_maps = {folder: reference.read(own[name]) for folder, own in predictions.items()}
         present = {
@@ -89,7 +94,7 @@ def evaluate(
             for labels in (reference.labels, *label_maps.values())
             for label in distinct_values(labels)
         }
-        schema = schemas.for_labels(present, f"{truths[name]} or its prediction")
+        schema = masks.schema(present, f"{truths[name]} or its prediction")
         scores = []
         sections = []
         for folder, labels in label_maps.items():

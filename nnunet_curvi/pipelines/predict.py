@@ -6,9 +6,11 @@ from pathlib import Path
 from nnunet_curvi.io.case import Case
 from nnunet_curvi.io.discovery import case_name, find_channels, first_channels, partners
 from nnunet_curvi.io.log import timed
+from nnunet_curvi.io.output import OutputFormat
 from nnunet_curvi.io.probabilities import aligned
 from nnunet_curvi.io.safely import copy_file
 from nnunet_curvi.io.schema import LabelSchema
+from nnunet_curvi.io.stamps import stamp_of
 from nnunet_curvi.nnunet.folders import FINAL_CHECKPOINT, chosen_folds, model_folders
 from nnunet_curvi.nnunet.versions import require_supported_nnunet
 from nnunet_curvi.pipelines.parts.arguments import Progress, StrPath, no_progress, optional_path
@@ -34,6 +36,7 @@ def predict(
     disable_tta: bool = False,
     save_probabilities: bool = False,
     previous_stage: StrPath | None = None,
+    output_format: str | None = None,
     strength: str | None = None,
     max_length: float | None = None,
     labels: Sequence[int] | None = None,
@@ -52,7 +55,7 @@ def predict(
     listed here are those of `refine`.
 
     Args:
-        source: an image, or a folder of them.
+        source: an image or a DICOM series, or a folder of them.
         output: a folder or, if `source` is a file, a file in the model's format.
         dataset: the number or name of the dataset that the model was trained on.
         model: a model's folder in place of `dataset`, or several for an ensemble.
@@ -75,6 +78,7 @@ def predict(
     source = Path(source)
     previous_stage = optional_path(previous_stage)
     channels = share_of(find_channels(source), num_parts, part_id)
+    result_format = OutputFormat(output_format)
     destination = Destination(Path(output), source, previous_stage)
     unrefined = destination.folder / "unrefined"
     folders = model_folders(model, dataset, trainer, plans, configuration)
@@ -114,12 +118,13 @@ def predict(
     settings = (refiner.fingerprint, writer, step_size, disable_tta, save_probabilities)
 
     def predict_case(name: str) -> Record:
-        target = destination.image(name, ensemble.suffix, channels[name])
+        suffix = result_format.suffix(ensemble.suffix, channels[name])
+        target = destination.image(name, suffix, channels[name])
 
         def work() -> Record:
             prediction = ensemble.predict(channels[name], coarse.get(name))
             mask = prediction.mask
-            with guarded(unrefined / target.name) as file:
+            with guarded(unrefined / (case_name(target) + ensemble.suffix)) as file:
                 mask.write(mask.labels, file)
             for suffix, write in (
                 (".npz", prediction.write_probabilities),
@@ -130,11 +135,12 @@ def predict(
                     with guarded(file):
                         write(file)
             probabilities = aligned(prediction.probabilities, mask, schema, channels[name][0])
-            case = Case(name, mask.image.geometry, mask.labels, probabilities=probabilities)
-            return writer.write_case(refiner.refine(case, schema), target, like=mask)
+            case = Case(name, mask.image.geometry, mask.labels, prediction.scans, probabilities)
+            like = result_format.applied_to(mask, schema, prediction.scans)
+            return writer.write_case(refiner.refine(case, schema), target, like=like)
 
-        inputs = [*channels[name], *weights, *filter(None, [coarse.get(name)])]
-        return run_once(target, inputs, settings, work)
+        scans = stamp_of([*channels[name], coarse.get(name)])
+        return run_once(target, weights, (settings, scans), work)
 
     batch = Batch(progress)
     with timed("Prediction and refinement"):

@@ -7,9 +7,12 @@ from nnunet_curvi.io.case import Case
 from nnunet_curvi.io.discovery import find_cases, without_suffix
 from nnunet_curvi.io.formats.tiff import copy_spacing_file
 from nnunet_curvi.io.log import timed
-from nnunet_curvi.io.masks import read_mask
+from nnunet_curvi.io.mask_set import MaskSet
+from nnunet_curvi.io.output import OutputFormat, own_suffix
 from nnunet_curvi.io.probabilities import aligned, find_probabilities, read_probabilities
+from nnunet_curvi.io.scans import read_with_scans, scans_of
 from nnunet_curvi.io.schema import SchemaLookup
+from nnunet_curvi.io.stamps import stamp_of
 from nnunet_curvi.pipelines.parts.arguments import Progress, StrPath, no_progress, optional_path
 from nnunet_curvi.pipelines.parts.batch import Batch, share_of
 from nnunet_curvi.pipelines.parts.destination import Destination
@@ -21,6 +24,8 @@ def refine(
     source: StrPath,
     output: StrPath,
     *,
+    images: StrPath | None = None,
+    output_format: str | None = None,
     strength: str | None = None,
     max_length: float | None = None,
     labels: Sequence[int] | None = None,
@@ -42,6 +47,8 @@ def refine(
     Args:
         source: a segmentation, or a folder of them. A case's `.npz` probabilities are used.
         output: a folder or, if `source` is a file, a file of the same format.
+        images: the scans, as files or a folder of DICOM files per case. A DICOM SEG needs them.
+        output_format: "dicom-seg" or "seg.nrrd". Default: that of each segmentation.
         strength: "gentle", "normal" (the default) or "strong".
         max_length: of a bridge, in mm, or pixels without a spacing. Default: 20 typical radii.
         labels: refine only these.
@@ -60,9 +67,14 @@ def refine(
         FailedCases: if any case failed, once the others are written.
     """
     source = Path(source)
-    files = share_of(find_cases(source), num_parts, part_id)
-    destination = Destination(Path(output), source)
+    images = optional_path(images)
+    all_files = find_cases(source)
+    files = share_of(all_files, num_parts, part_id)
+    scans = scans_of(all_files, images)
+    result_format = OutputFormat(output_format)
+    destination = Destination(Path(output), source, images)
     schemas = SchemaLookup.find(optional_path(dataset_json), source)
+    masks = MaskSet(all_files.values(), schemas)
 
     from nnunet_curvi.pipelines.parts.refiner import Refiner
     from nnunet_curvi.pipelines.parts.writer import RefinementWriter
@@ -79,23 +91,25 @@ def refine(
 
     def refine_case(name: str) -> Record:
         file = files[name]
-        stem = without_suffix(file)
-        target = destination.image(stem, file.name.removeprefix(stem), [file])
+        suffix = result_format.suffix(own_suffix(file), scans[name])
+        target = destination.image(without_suffix(file), suffix, [file, *scans[name]])
         archive = None if masks_only else find_probabilities(file)
 
         def work() -> Record:
-            mask = read_mask(file)
-            schema = schemas.for_labels(mask.classes, file)
+            mask, channels = read_with_scans(masks, file, scans[name])
+            schema = masks.schema(mask.classes, file)
             probabilities = None
             if archive:
                 probabilities = aligned(read_probabilities(archive), mask, schema, archive)
-            case = Case(name, mask.image.geometry, mask.labels, probabilities=probabilities)
+            case = Case(name, mask.image.geometry, mask.labels, channels, probabilities)
             refinement = refiner.refine(case, schema)
             copy_spacing_file(file, target)
-            return writer.write_case(refinement, target, like=mask)
+            like = result_format.applied_to(mask, schema, channels)
+            return writer.write_case(refinement, target, like=like)
 
         inputs = [file, archive] if archive else [file]
-        return run_once(target, inputs, (refiner.fingerprint, writer, schemas), work)
+        settings = (refiner.fingerprint, writer, schemas, stamp_of([file, *scans[name]]))
+        return run_once(target, inputs, settings, work)
 
     batch = Batch(progress)
     with timed("Refinement"):

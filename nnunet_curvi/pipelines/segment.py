@@ -11,6 +11,7 @@ from nnunet_curvi.io.discovery import find_cases, partners
 from nnunet_curvi.io.formats import read_image
 from nnunet_curvi.io.log import timed
 from nnunet_curvi.io.masks import labels_on_grid
+from nnunet_curvi.io.stamps import stamp_of
 from nnunet_curvi.pipelines.parts.arguments import (
     Progress,
     StrPath,
@@ -41,7 +42,7 @@ def segment(
     """Segment thin structures in image files, without labels. Returns each case's mask file.
 
     Args:
-        source: an image, or a folder of them.
+        source: an image or a DICOM series, or a folder of them.
         output: a folder or, if `source` is a file, a file.
         fov: masks of the field of view. Nothing outside is looked at or marked.
         structures: whether they are brighter or darker than their background.
@@ -54,7 +55,7 @@ def segment(
     source = Path(source)
     fov = optional_path(fov)
     weights = optional_path(reconnector)
-    files = share_of(find_cases(source), num_parts, part_id)
+    files = share_of(find_cases(source, scans=True), num_parts, part_id)
     destination = Destination(Path(output), source, fov)
     fov_files = partners(files, fov)
     require_device(device)
@@ -81,7 +82,7 @@ def segment(
                 write_lossless(mask * np.uint8(WHITE if suffix == ".png" else 1), image, target)
             return {}
 
-        run_once(target, inputs, (structures, tv_only), work)
+        run_once(target, [], (structures, tv_only, stamp_of(inputs)), work)
         return target
 
     batch = Batch(progress)

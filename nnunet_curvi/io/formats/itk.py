@@ -1,46 +1,101 @@
-"""NRRD, MHA and GIPL, through SimpleITK."""
+"""NRRD, MetaImage and GIPL, through SimpleITK."""
 
+import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nnunet_curvi.io.discovery import suffix_of
+from nnunet_curvi.io.geometry import LPS_TO_RAS
 from nnunet_curvi.io.image import Image, require_size_within_limit
 
-ITK_READERS = {".nrrd": "NrrdImageIO", ".mha": "MetaImageIO", ".gipl": "GiplImageIO"}
-LPS_TO_RAS = np.diag([-1.0, -1, 1, 1])
+ITK_READERS = {
+    **dict.fromkeys((".seg.nrrd", ".nrrd"), "NrrdImageIO"),
+    **dict.fromkeys((".mha", ".mhd"), "MetaImageIO"),
+    ".gipl": "GiplImageIO",
+}
+# ITK's own notes on a file, and DICOM attributes, which some converters copy into the header.
+DROPPED_KEYS = re.compile(r"ITK_|NRRD_|DICOM|[0-9a-f]{4}\|[0-9a-f]{4}$", re.IGNORECASE)
+GIPL_HEADER_BYTES = 256
+
+
+class _Place(NamedTuple):
+    """An affine as ITK has it, which a round trip through a matrix would round."""
+
+    origin: Sequence[float]
+    spacing: Sequence[float]
+    direction: Sequence[float]
+
+
+def open_with_itk(path: Path, reader: str) -> Any:
+    """A SimpleITK reader that has read the header."""
+    import SimpleITK as sitk
+
+    file = sitk.ImageFileReader()
+    file.SetImageIO(reader)
+    file.SetFileName(str(path))
+    file.ReadImageInformation()
+    return file
+
+
+def affine_of(file: Any) -> np.ndarray:
+    ndim = file.GetDimension()
+    axes = np.reshape(file.GetDirection(), (ndim, ndim)) * file.GetSpacing()
+    spatial = min(ndim, 3)
+    affine = np.eye(4)
+    affine[:spatial, :spatial] = axes[:spatial, :spatial]
+    affine[:spatial, 3] = file.GetOrigin()[:spatial]
+    return LPS_TO_RAS @ affine
 
 
 def read_itk(path: Path) -> Image:
     import SimpleITK as sitk
 
-    file = sitk.ImageFileReader()
-    file.SetImageIO(ITK_READERS[suffix_of(path)])
-    file.SetFileName(str(path))
-    file.ReadImageInformation()
+    file = open_with_itk(path, ITK_READERS[suffix_of(path)])
     require_size_within_limit(path, file.GetSize())
-    ndim = file.GetDimension()
-    affine = np.eye(max(ndim, 3) + 1)
-    affine[:ndim, :ndim] = np.reshape(file.GetDirection(), (ndim, ndim)) * file.GetSpacing()
-    affine[:ndim, -1] = file.GetOrigin()
-
-    def encode(pixels: np.ndarray, to: Path) -> None:
-        new = sitk.GetImageFromArray(pixels, isVector=pixels.ndim > ndim)
-        new.SetOrigin(file.GetOrigin())
-        new.SetSpacing(file.GetSpacing())
-        new.SetDirection(file.GetDirection())
-        for key in file.GetMetaDataKeys():
-            if key.startswith("Segment"):  # 3D Slicer's names and colours
-                new.SetMetaData(key, file.GetMetaData(key))
-        try:
-            sitk.WriteImage(new, to, useCompression=True)
-        except RuntimeError as error:
-            raise OSError("the write failed") from error
-
+    place = _Place(file.GetOrigin(), file.GetSpacing(), file.GetDirection())
+    # SimpleITK cannot write back bytes that are no UTF-8.
+    header = {
+        key: file.GetMetaData(key).encode(errors="replace").decode()
+        for key in file.GetMetaDataKeys()
+        if not DROPPED_KEYS.match(key)
+    }
+    components = file.GetNumberOfComponents()
     return Image(
         path,
         sitk.GetArrayFromImage(file.Execute()),
-        encode,
-        coloured=file.GetNumberOfComponents() > 1,
-        affine=LPS_TO_RAS @ affine[:4, :4],
+        lambda pixels, to: _write(pixels, place, header, to),
+        coloured=components > 1,
+        multichannel=components > 1 and (file.GetDimension(), components) != (2, 4),  # RGBA
+        affine=affine_of(file),
+        header=header,
     )
+
+
+def write_itk(
+    pixels: np.ndarray, ndim: int, affine: np.ndarray | None, header: Mapping[str, str], to: Path
+) -> None:
+    lps = np.eye(4) if affine is None else LPS_TO_RAS @ affine
+    spacing = np.linalg.norm(lps[:ndim, :ndim], axis=0)
+    direction = (lps[:ndim, :ndim] / spacing).ravel()
+    _write(pixels, _Place(lps[:ndim, 3].tolist(), spacing.tolist(), direction.tolist()), header, to)
+
+
+def _write(pixels: np.ndarray, place: _Place, header: Mapping[str, str], to: Path) -> None:
+    import SimpleITK as sitk
+
+    image = sitk.GetImageFromArray(pixels, isVector=pixels.ndim > len(place.spacing))
+    image.SetOrigin(place.origin)
+    image.SetSpacing(place.spacing)
+    image.SetDirection(place.direction)
+    for key, value in header.items():
+        image.SetMetaData(key, value)
+    try:
+        sitk.WriteImage(image, to, useCompression=True)
+    except RuntimeError as error:
+        raise OSError("the write failed") from error
+    # ITK's GIPL writer does not notice a full disk.
+    if to.suffix == ".gipl" and to.stat().st_size < GIPL_HEADER_BYTES + pixels.nbytes:
+        raise OSError("the write was cut short")

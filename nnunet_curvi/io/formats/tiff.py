@@ -11,15 +11,16 @@ from nnunet_curvi.io.image import Image, require_size_within_limit
 from nnunet_curvi.io.safely import copy_file, read_json
 
 
-def _spacing_file(path: Path) -> Path:
+def spacing_file(path: Path) -> Path:
     """Where nnU-Net keeps the spacing of a TIFF stack."""
     return path.with_name(path.stem.removesuffix("_0000") + ".json")
 
 
 def copy_spacing_file(source: Path, target: Path) -> None:
-    """If `source` is a TIFF with a spacing file, give `target` the same."""
-    if suffix_of(source) in TIFF_SUFFIXES and _spacing_file(source).exists():
-        copy_file(_spacing_file(source), _spacing_file(target))
+    """If `source` is a TIFF with a spacing file, give the TIFF `target` the same."""
+    are_tiffs = all(suffix_of(file) in TIFF_SUFFIXES for file in (source, target))
+    if are_tiffs and spacing_file(source).exists():
+        copy_file(spacing_file(source), spacing_file(target))
 
 
 def read_tiff(path: Path) -> Image:
@@ -37,8 +38,8 @@ def read_tiff(path: Path) -> Image:
     ndim = pixels.ndim - coloured
 
     affine = None
-    if ndim == 3 and _spacing_file(path).exists():
-        affine = np.diag([*read_json(_spacing_file(path))["spacing"][::-1], 1.0])
+    if ndim == 3 and spacing_file(path).exists():
+        affine = np.diag([*read_json(spacing_file(path))["spacing"][::-1], 1.0])
     elif imagej.get("unit") in MILLIMETRES_PER_UNIT:
         spacing = np.array([1 / resolution[0], 1 / resolution[1], imagej.get("spacing", 1)])
         affine = np.diag([*spacing * MILLIMETRES_PER_UNIT[imagej["unit"]], 1.0])

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from nnunet_curvi.io.discovery import suffix_of
+from nnunet_curvi.io.discovery import SLICER_SUFFIX, is_one_case, suffix_of
 from pnp_postprocess.core.errors import InputError
 
 
@@ -15,10 +15,10 @@ def _require_not_an_input(path: Path, inputs: Iterable[Path | None]) -> None:
 
 
 class Destination:
-    """A folder or, for a single input file, one file."""
+    """A folder or, for a single case, one file."""
 
     def __init__(self, output: Path, source: Path, *other_inputs: Path | None) -> None:
-        is_one_file = source.is_file() and suffix_of(output) and not output.is_dir()
+        is_one_file = suffix_of(output) and not output.is_dir() and is_one_case(source)
         self.file = output if is_one_file else None
         self.folder = output.parent if is_one_file else output
         if self.folder.is_file():
@@ -28,7 +28,8 @@ class Destination:
     def image(self, name: str, suffix: str, inputs: Iterable[Path]) -> Path:
         """The place for one case's image."""
         path = self.file or self.folder / (name + suffix)
-        if suffix_of(path) != suffix.lower():
+        # A Slicer segmentation is one by its header, so it may end in a plain `.nrrd`.
+        if not path.name.lower().endswith(suffix.lower().replace(SLICER_SUFFIX, ".nrrd")):
             raise InputError(f"{path} must end in {suffix.lower()}, or be a folder.")
         _require_not_an_input(path, inputs)
         return path

@@ -1,0 +1,77 @@
+"""Recognize DICOM files, whatever they are called, and open them without exposing the patient."""
+
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pnp_postprocess.core.errors import InputError
+
+if TYPE_CHECKING:
+    from pydicom import Dataset
+
+PREAMBLE_BYTES = 128
+DEFERRED_BYTES = 4096  # longer values, such as the pixels, stay on disk until they are used
+
+
+def is_dicom(path: Path) -> bool:
+    if not path.is_file() or path.name.upper() == "DICOMDIR":
+        return False
+    if path.suffix.lower() == ".dcm":
+        return True
+    with path.open("rb") as file:
+        return file.read(PREAMBLE_BYTES + 4)[PREAMBLE_BYTES:] == b"DICM"
+
+
+def visible_entries(folder: Path) -> list[Path]:
+    return sorted(entry for entry in folder.iterdir() if not entry.name.startswith("."))
+
+
+def files_within(path: Path) -> list[Path]:
+    """The file itself, or a folder's files at any depth, but for hidden ones."""
+    if not path.is_dir():
+        return [path]
+    return [file for entry in visible_entries(path) for file in files_within(entry)]
+
+
+@contextmanager
+def confidential(path: Path, failure: str) -> Iterator[None]:
+    """Hold back the warnings, logs and errors of pydicom and highdicom, which quote headers."""
+    loggers = [logging.getLogger(name) for name in ("pydicom", "highdicom")]
+    levels = [logger.level for logger in loggers]
+    for logger in loggers:
+        logger.setLevel(logging.CRITICAL)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        cause = getattr(error, "strerror", None) or type(error).__name__
+        raise InputError(f"{path} {failure} ({cause}). Export it again.") from None
+    finally:
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)
+
+
+def read_header(path: Path) -> "Dataset":
+    import pydicom
+
+    with confidential(path, "cannot be read as DICOM"):
+        return pydicom.dcmread(path, defer_size=DEFERRED_BYTES)
+
+
+def is_segmentation(header: "Dataset") -> bool:
+    return "SegmentSequence" in header
+
+
+def is_slice(path: Path) -> bool:
+    """Whether a DICOM file is one plane of a volume, and so no case by itself."""
+    try:
+        header = read_header(path)
+    except InputError:
+        return False  # it is reported when its case is read
+    return "ImagePositionPatient" in header and "PerFrameFunctionalGroupsSequence" not in header

@@ -1,0 +1,1 @@
+"""DICOM images and segmentations. No name, ID or date from a header enters anything but a SEG."""
