@@ -16,6 +16,7 @@ import torch
 
 from nnunet_curvi.io.safely import reading, replacing
 from pnp_postprocess.changes import apply_changes
+from pnp_postprocess.core.errors import InputError
 from pnp_postprocess.label_maps import find_label_changes
 from pnp_postprocess.reconnector.trained import Reconnector
 
@@ -56,7 +57,13 @@ def reconnect_labels(
 def read_steps(path: Path) -> list[Step]:
     """Open a `postprocessing.pkl`. As in nnU-Net, this runs whatever the file says."""
     with reading(path, "a postprocessing.pkl"):
-        return list(zip(*pickle.loads(path.read_bytes()), strict=True))
+        content = pickle.loads(path.read_bytes())
+        if isinstance(content, dict):
+            raise InputError(
+                f"{path} holds the properties of one case. -pp_pkl_file takes the "
+                "postprocessing.pkl that `curvi determine` or nnU-Net's own search wrote."
+            )
+        return list(zip(*content, strict=True))
 
 
 def write_steps(path: Path, steps: list[Step]) -> None:

@@ -1,3 +1,4 @@
+import gzip
 import json
 import logging
 import warnings
@@ -26,11 +27,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydicom import uid
 from scipy.spatial.transform import Rotation
+from shapes import cut_tube
 
 from nnunet_curvi.io.discovery import find_cases
 from nnunet_curvi.io.formats import read_image
 from nnunet_curvi.io.masks import read_mask
-from pnp_postprocess import InputError
+from pnp_postprocess import InputError, segment
 
 VOLUME = np.random.default_rng(0).integers(4000, size=(6, 9, 13)).astype(np.uint16)
 OBLIQUE = Rotation.from_euler("xyz", [0.3, -0.5, 1]).as_matrix()
@@ -197,7 +199,7 @@ def test_a_seg_lies_where_the_labels_do(curvi, orientation, multi_frame):
         assert_same_points(points[str(label)], points_of(label == LABELS, axes))
     # Read back, its omitted frames are padded to the image.
     padded = read_mask(Path("out/a.dcm"), read_image(Path("in/a.nii.gz")))
-    np.testing.assert_array_equal(padded.labels, np.minimum(LABELS, 2))
+    np.testing.assert_array_equal(padded.labels, LABELS)
 
 
 def test_a_seg_names_its_patient_source_maker_and_classes(curvi):
@@ -270,8 +272,6 @@ def test_a_changed_slice_is_noticed_by_a_second_run(curvi):
 
 
 def test_identity_enters_the_seg_alone(curvi, monkeypatch, caplog):
-    import gzip
-
     for variable in ("raw", "preprocessed", "results"):
         monkeypatch.setenv(f"nnUNet_{variable}", f"out/{variable}")
     with warnings.catch_warnings():
@@ -301,3 +301,62 @@ def test_identity_enters_the_seg_alone(curvi, monkeypatch, caplog):
     contents["messages"] = (printed + caplog.text + str([w.message for w in warned])).encode()
     secrets = [value.encode()[-5:] for value in IDENTITY.values()] + [b"llerov"]
     assert [name for name, text in contents.items() if any(s in text for s in secrets)] == ["a.dcm"]
+
+
+def test_predict_gives_a_series_what_it_gives_its_nifti_file(curvi):
+    model = ("-m", Path(__file__).parent / "stored/model", "--disable_tta", "-device", "cpu")
+    axes = AXES["oblique and reversed"]
+    volume = np.random.default_rng(0).integers(3, size=(10, 18, 22)).astype(np.uint16)
+    save_series(slice_files(volume, axes), "scans/a")
+    sitk.WriteImage(read_with_itk("scans/a"), "in/a.nii.gz")
+    curvi("predict", "-i", "in", "-o", "plain", *model)
+    expected = sitk.ReadImage("plain/a.nii.gz")
+    indices = np.argwhere(sitk.GetArrayFromImage(expected))[:, ::-1].tolist()
+    assert 0 < len(indices) < volume.size
+    curvi("predict", "-i", "scans/a", "-o", "out/b.dcm", "--output-format", "dicom-seg", *model)
+    assert_same_points(
+        points_in_seg("out/b.dcm")["vessel"],
+        np.array([expected.TransformIndexToPhysicalPoint(index) for index in indices]),
+    )
+    assert Path("out/unrefined/b.nii.gz").exists()
+    curvi("predict", "-i", "scans", "-o", "out", "--save_probabilities", *model)
+    assert b"llerov" not in Path("out/unrefined/a.pkl").read_bytes()
+    assert "is not DICOM" in curvi(
+        "predict", "-i", "in", "-o", "out", "--output-format", "dicom-seg", *model, status=1
+    )
+
+
+def test_segment_takes_a_series_and_an_angiogram(curvi):
+    save_series(slice_files(cut_tube(3, gap=0) * np.uint16(900), OBLIQUE), "in/ct")
+    dark = np.uint16(1000 - 600 * cut_tube(2, gap=0))
+    save(image_file(dark, "xa", kind=uid.XRayAngiographicImageStorage), "in/xa")
+    curvi("segment", "-i", "in", "-o", "out", "--tv-only")
+    volume = read_mask(Path("out/ct.nii.gz"), read_image(Path("in/ct"))).labels > 0
+    assert (volume & cut_tube(3, gap=0)).sum() > 0.8 * max(volume.sum(), cut_tube(3, gap=0).sum())
+    np.testing.assert_array_equal(read_mask(Path("out/xa.png")).labels, segment(dark, tv_only=True))
+
+
+@pytest.mark.parametrize("kind", ["BINARY", "FRACTIONAL", "LABELMAP"])
+def test_import_takes_a_seg_that_lies_beside_its_series(curvi, monkeypatch, kind):
+    import highdicom
+
+    monkeypatch.setenv("nnUNet_raw", "raw")
+    files = slice_files(
+        VOLUME, AXES["oblique and reversed"], PatientSex="", StudyID="", StudyTime=""
+    )
+    for file in files:
+        file.PatientName = "A^B"
+    save_series(files, "in/a")
+    code = highdicom.sr.CodedConcept("85756007", "SCT", "Tissue")
+    segments = [
+        highdicom.seg.SegmentDescription(number, name, code, code, "MANUAL")
+        for number, name in enumerate(["portal vein", "never drawn", "artery"], 1)
+    ]
+    uids = (new_uid(1, 1), 2, new_uid(2, 2), 1)
+    highdicom.seg.Segmentation(files, LABELS, kind, segments, *uids, *"abcd").save_as("in/a/seg")
+    curvi("import", "-i", "in", "-ref", "in", "-d", 1)
+    description = json.loads(Path("raw/Dataset001_Vessels/dataset.json").read_text())
+    assert description["labels"] == {"background": 0, "portal vein": 1, "artery": 2}
+    assert description["channel_names"] == {"0": "CT"}
+    labels = sitk.ReadImage("raw/Dataset001_Vessels/labelsTr/a.nii.gz")
+    np.testing.assert_array_equal(sitk.GetArrayFromImage(labels), np.minimum(LABELS, 2)[::-1])

@@ -68,10 +68,10 @@ def channel_count(image: Image) -> int:
 def write_channels(
     image: Image, channels: int, stem: Path, suffix: str, first: int = 0
 ) -> list[Path]:
-    """Write `stem_0000` and so on. Grey is repeated for the colours, or for equal channels."""
+    """Write `stem_0000` and so on. Where three channels are wanted, grey is repeated in each."""
     values = image.intensities()
     if values.shape == image.shape and channels > 1:
-        if channels != 3 and not (image.multichannel and image.pixels.shape[-1] == channels):
+        if channels != 3:
             raise InputError(
                 f"{image.path} has one channel, but {channels} are expected. Name them CASE_0000, "
                 "CASE_0001 and so on."

@@ -167,10 +167,7 @@ def first_channels(channels: Mapping[str, list[Path]]) -> dict[str, Path]:
 
 def find_channels(source: Path) -> dict[str, list[Path]]:
     """Each case's files: one, or several that are numbered `_0000`, `_0001` as nnU-Net does."""
-    return grouped_channels(find_cases(source, scans=True))
-
-
-def grouped_channels(files: Mapping[str, Path]) -> dict[str, list[Path]]:
+    files = find_cases(source, scans=True)
     groups: dict[str, list[Path]] = {}
     for name, file in files.items():
         groups.setdefault(re.sub(r"_\d{4}$", "", name), []).append(file)

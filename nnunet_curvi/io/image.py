@@ -27,8 +27,12 @@ class DicomSource:
     frames: Sequence["Frame"]  # for a scan, one per slice of `geometry`
     geometry: Geometry
 
+    @property
+    def is_ct(self) -> bool:
+        return self.identifier("Modality") == "CT"
+
     def identifier(self, keyword: str) -> str | None:
-        """A UID as it is stored: parsing one that is malformed would print it in a warning."""
+        """A UID or a code as it is stored: parsing a malformed one prints it in a warning."""
         element = self.frames[0].header.get_item(keyword)
         value = None if element is None else element.value
         return value.decode("latin-1").rstrip("\0 ") if isinstance(value, bytes) else value
@@ -75,12 +79,11 @@ class Image:
         )
 
     def intensities(self) -> np.ndarray:
-        """Grey values, or a last axis of colours or channels where those differ."""
-        if self.palette is None and not self.coloured:
+        """Grey values, or a last axis of channels, or of red, green and blue where those differ."""
+        if self.multichannel or (self.palette is None and not self.coloured):
             return self.pixels
         colours = self.pixels if self.palette is None else self.palette[self.pixels]
-        if not self.multichannel:
-            colours = colours[..., : 3 if colours.shape[-1] > 2 else 1]
+        colours = colours[..., : 3 if colours.shape[-1] > 2 else 1]
         return colours[..., 0] if (colours == colours[..., :1]).all() else colours
 
     def write(self, pixels: np.ndarray, path: Path) -> None:

@@ -1,5 +1,6 @@
 """The masks of one run, read so that a label means the same in all of them."""
 
+import logging
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import replace
@@ -34,12 +35,20 @@ class MaskSet:
         self._files = list(dict.fromkeys(files))
         self._schemas = schemas or SchemaLookup(None)
         self._has_names = False
+        self._told: set[str] = set()
 
-    def read(self, path: Path, grid: Image | None = None) -> Mask:
+    def read(self, path: Path, grid: Image | None = None, *, refuse_inverted: bool = False) -> Mask:
         """One of the files, as `read_mask` reads it but for the numbers of its labels."""
         mask = read_mask(path, grid)
         if mask.looks_inverted:
-            log.warning(mask.inversion_message)
+            share = np.count_nonzero(mask.labels) / mask.labels.size
+            message = (
+                f"{path} seems to be black on white: {share:.0%} of it is foreground. Invert it, "
+                "so that the background is black."
+            )
+            if refuse_inverted:
+                raise InputError(message)
+            self._tell_once(logging.WARNING, message)
         if mask.white and mask.white in self._conventions.class_values:
             return _renumbered(mask, {1: mask.white})
         if not mask.meanings:
@@ -54,7 +63,8 @@ class MaskSet:
             )
         for label, meaning in mask.meanings.items():
             if changes[label] != label and len(meaning) == 1:
-                log.info(f"{path}: the segment {min(meaning)!r} counts as label {changes[label]}.")
+                message = f"{path}: the segment {min(meaning)!r} counts as label {changes[label]}."
+                self._tell_once(logging.INFO, message)
         return _renumbered(mask, changes)
 
     def read_reference(self, path: Path, prediction: Path) -> Mask:
@@ -71,6 +81,11 @@ class MaskSet:
         meanings = {label: names for names, label in self._conventions.numbering.labels.items()}
         unnamed = {label: frozenset([str(label)]) for label in present}
         return LabelSchema.of_meanings(unnamed | meanings)
+
+    def _tell_once(self, level: int, message: str) -> None:
+        if message not in self._told:
+            log.log(level, message)
+            self._told.add(message)
 
     @cached_property
     def _conventions(self) -> _Conventions:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nnunet_curvi.io.discovery import BITMAP_SUFFIXES, find_masks_within, suffix_of
+from nnunet_curvi.io.discovery import BITMAP_SUFFIXES, find_masks_within, is_dicom_case, suffix_of
 from nnunet_curvi.io.formats import read_image
 from nnunet_curvi.io.formats.slicer import segmentation_image
 from nnunet_curvi.io.image import Image
@@ -60,14 +60,6 @@ class Mask:
         shares = [np.count_nonzero(part) / part.size for part in (self.labels, border)]
         return bool(min(shares) > 0.5 and shares[0] < 1)
 
-    @property
-    def inversion_message(self) -> str:
-        share = np.count_nonzero(self.labels) / self.labels.size
-        return (
-            f"{self.image.path} seems to be black on white: {share:.0%} of it is foreground. "
-            "Invert it, so that the background is black."
-        )
-
 
 def read_mask(path: Path, grid: Image | None = None) -> Mask:
     """Read a label map, on the grid of another image if one is given."""
@@ -108,17 +100,18 @@ def _read_labelled(path: Path) -> Image:
     if not path.is_dir():
         return read_image(path)
     parts = find_masks_within(path)
-    if len(parts) < 2:
-        return read_image(next(iter(parts.values()), path))
-    first = read_mask(next(iter(parts.values()))).image
+    first_file = next(iter(parts.values()), path)
+    if len(parts) < 2 and is_dicom_case(first_file):
+        return read_image(first_file)
+    first = read_image(first_file)
 
     def drawings() -> Iterator[Drawing]:
         for value, (name, file) in enumerate(parts.items(), 1):
             part = read_mask(file, first)
             if len(part.classes) > 1 or part.image.segments:
                 raise InputError(
-                    f"{path} holds several files, so each must be the plain mask of one class, "
-                    f"which {file.name} is not. Keep only the case's labels there."
+                    f"{file} is not the plain mask of one class, as each file in a case's folder "
+                    "must be. Keep only those there, or name the labels with a pattern."
                 )
             yield Drawing(name, value, part.labels != 0)
 
@@ -188,6 +181,8 @@ def _from_palette(image: Image) -> np.ndarray:
 
 def _from_colours(image: Image) -> np.ndarray:
     colours = image.intensities()
+    if image.multichannel and (colours == colours[..., :1]).all():
+        return colours[..., 0]
     if (
         not image.multichannel
         and image.pixels.shape[-1] in (2, 4)

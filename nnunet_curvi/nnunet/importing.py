@@ -10,10 +10,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nnunet_curvi.io.case import Case
-from nnunet_curvi.io.conversion import nnunet_suffix, write_channels, write_for_nnunet
+from nnunet_curvi.io.conversion import (
+    channel_count,
+    nnunet_suffix,
+    write_channels,
+    write_for_nnunet,
+)
 from nnunet_curvi.io.formats import read_image
+from nnunet_curvi.io.mask_set import MaskSet
 from nnunet_curvi.io.masks import labels_on_grid
 from nnunet_curvi.io.placement import on_grid
+from nnunet_curvi.nnunet.fingerprint import Fingerprint
+from nnunet_curvi.nnunet.labelling import Labelling
 from pnp_postprocess.core.errors import InputError
 from pnp_postprocess.core.grid import distinct_values
 
@@ -23,7 +31,9 @@ class Survey(NamedTuple):
 
     needs_nifti: bool
     ndim: int
-    coloured: bool
+    channels_per_file: int
+    is_rgb: bool
+    is_ct: bool
     classes: list[int]
 
 
@@ -32,11 +42,11 @@ class CaseFiles:
     images: list[Path]
     labels: Path
     fov: Path | None
+    masks: MaskSet  # the labels of all cases
 
     def read(self, name: str) -> Case:
-        channels = [read_image(path) for path in self.images]
-        grid = channels[0]
-        channels = [on_grid(channel, grid) for channel in channels]
+        grid = read_image(self.images[0])
+        channels = [grid, *(on_grid(read_image(path), grid) for path in self.images[1:])]
         for channel in channels:
             if not np.isfinite(channel.pixels).all():
                 raise InputError(
@@ -44,15 +54,19 @@ class CaseFiles:
                     "values."
                 )
         fov = None if self.fov is None else labels_on_grid(self.fov, grid) != 0
-        labels = labels_on_grid(self.labels, grid)
-        return Case(name, grid.geometry, labels, image=channels, fov=fov)
+        mask = self.masks.read(self.labels, grid, refuse_inverted=True)
+        return Case(name, grid.geometry, mask.labels, image=channels, fov=fov)
 
     def survey(self) -> Survey:
         case = self.read(self.labels.name)
+        first = case.image[0]
+        channels = channel_count(first) if len(case.image) == 1 else 1
         return Survey(
             needs_nifti=any(nnunet_suffix(channel) != ".png" for channel in case.image),
             ndim=case.labels.ndim,
-            coloured=any(channel.intensities().shape != channel.shape for channel in case.image),
+            channels_per_file=channels,
+            is_rgb=channels == 3 and not first.multichannel,
+            is_ct=all(channel.dicom and channel.dicom.is_ct for channel in case.image),
             classes=distinct_values(case.labels).tolist(),
         )
 
@@ -76,10 +90,18 @@ def plain_names(names: Iterable[str]) -> dict[str, str]:
 
 
 class DatasetLayout:
-    """The format, channels and classes that all cases of the dataset get."""
+    """The format, channels and classes that all cases of the dataset get.
+
+    Attributes:
+        fingerprint: of the cases written so far, if nnU-Net's own would be wrong.
+    """
 
     def __init__(
-        self, files: dict[str, CaseFiles], surveys: dict[str, Survey], channel_name: str
+        self,
+        files: dict[str, CaseFiles],
+        surveys: dict[str, Survey],
+        labelling: Labelling,
+        modality: str | None,
     ) -> None:
         examples = {survey.ndim: files[name].images[0] for name, survey in surveys.items()}
         if len(examples) > 1:
@@ -87,32 +109,42 @@ class DatasetLayout:
                 f"{examples[2]} is 2D and {examples[3]} is 3D. Import them as two datasets."
             )
         (self.ndim,) = examples
+        counts = {len(case.images): case.images[0] for case in files.values()}
+        if len(counts) > 1:
+            raise InputError(
+                f"{counts[max(counts)]} comes with {max(counts)} files, and {counts[min(counts)]} "
+                f"with {min(counts)}. Give every case the same channels."
+            )
         self.suffix = ".nii.gz" if any(s.needs_nifti for s in surveys.values()) else ".png"
-        self.classes = sorted({label for survey in surveys.values() for label in survey.classes})
-        first = next(iter(files.values()))
-        if not self.classes:
-            raise InputError(f"Every mask in {first.labels.parent} is empty. Check -ref.")
-        self.rgb = len(first.images) == 1 and any(survey.coloured for survey in surveys.values())
-        self.channel_names = list("RGB") if self.rgb else [channel_name] * len(first.images)
-        self.ignore = None if first.fov is None else len(self.classes) + 1
+        self.labelling = labelling
+        self._channels_per_file = max(survey.channels_per_file for survey in surveys.values())
+        modality = modality or ("CT" if all(s.is_ct for s in surveys.values()) else "image")
+        self.channel_names = [modality] * max(counts) * self._channels_per_file
+        if any(survey.is_rgb for survey in surveys.values()):
+            self.channel_names = list("RGB")
+        normalizes_as_ct = self.channel_names[0].casefold() == "ct"
+        self.fingerprint = (
+            Fingerprint(len(files)) if normalizes_as_ct and labelling.ignore else None
+        )
 
     def write(self, case: Case, folder: Path) -> None:
         stem = folder / "imagesTr" / case.name
-        for index, channel in enumerate(case.image):
-            write_channels(channel, 3 if self.rgb else 1, stem, self.suffix, first=index)
-        renumbered = np.searchsorted([0, *self.classes], np.arange(self.classes[-1] + 1))
-        fits_in_a_byte = len(self.classes) + 1 < np.iinfo(np.uint8).max  # with the ignore label
-        labels = renumbered.astype(np.uint8 if fits_in_a_byte else np.uint16)[case.labels]
-        if case.fov is not None:
-            labels[~case.fov] = self.ignore
+        images = [
+            file
+            for index, channel in enumerate(case.image)
+            for file in write_channels(channel, self._channels_per_file, stem, self.suffix, index)
+        ]
+        labels = self.labelling.apply(case.labels, case.fov)
         write_for_nnunet(labels, case.image[0], folder / "labelsTr" / (case.name + self.suffix))
+        if self.fingerprint:
+            self.fingerprint.add(
+                case.name, images, (labels > 0) & (labels != self.labelling.ignore)
+            )
 
     def dataset_json(self, names: dict[str, str]) -> dict[str, Any]:
-        classes = ["vessel"] if len(self.classes) == 1 else [f"class_{c}" for c in self.classes]
-        label_names = ["background", *classes, *(["ignore"] if self.ignore else [])]
         return {
             "channel_names": dict(enumerate(self.channel_names)),
-            "labels": {name: label for label, name in enumerate(label_names)},
+            **self.labelling.description(),
             "numTraining": len(names),
             "file_ending": self.suffix,
             "original_names": {plain: name for name, plain in names.items() if plain != name},

@@ -1,6 +1,7 @@
 """NRRD, MetaImage and GIPL, through SimpleITK."""
 
 import re
+import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,6 +20,8 @@ ITK_READERS = {
 # ITK's own notes on a file, and DICOM attributes, which some converters copy into the header.
 DROPPED_KEYS = re.compile(r"ITK_|NRRD_|DICOM|[0-9a-f]{4}\|[0-9a-f]{4}$", re.IGNORECASE)
 GIPL_HEADER_BYTES = 256
+END_OF_HEADER = {".nrrd": b"\n\n", ".mha": b"ElementDataFile = LOCAL\n"}
+ZLIB_OR_GZIP = 32 + zlib.MAX_WBITS
 
 
 class _Place(NamedTuple):
@@ -68,7 +71,8 @@ def read_itk(path: Path) -> Image:
         sitk.GetArrayFromImage(file.Execute()),
         lambda pixels, to: _write(pixels, place, header, to),
         coloured=components > 1,
-        multichannel=components > 1 and (file.GetDimension(), components) != (2, 4),  # RGBA
+        # Three components are taken for RGB, and four of a 2D image for RGBA.
+        multichannel=components not in (1, 3) and (file.GetDimension(), components) != (2, 4),
         affine=affine_of(file),
         header=header,
     )
@@ -96,6 +100,16 @@ def _write(pixels: np.ndarray, place: _Place, header: Mapping[str, str], to: Pat
         sitk.WriteImage(image, to, useCompression=True)
     except RuntimeError as error:
         raise OSError("the write failed") from error
-    # ITK's GIPL writer does not notice a full disk.
-    if to.suffix == ".gipl" and to.stat().st_size < GIPL_HEADER_BYTES + pixels.nbytes:
+    if not _is_complete(to, pixels.nbytes):
         raise OSError("the write was cut short")
+
+
+def _is_complete(file: Path, pixel_bytes: int) -> bool:
+    """ITK's writers do not notice a full disk."""
+    if file.suffix == ".gipl":
+        return file.stat().st_size >= GIPL_HEADER_BYTES + pixel_bytes
+    compressed = file.read_bytes().partition(END_OF_HEADER[file.suffix])[2]
+    try:
+        return len(zlib.decompress(compressed, ZLIB_OR_GZIP)) == pixel_bytes
+    except zlib.error:
+        return False

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nnunet_curvi.io.formats.itk import affine_of, open_with_itk
-from nnunet_curvi.io.formats.units import MILLIMETRES_PER_UNIT
+from nnunet_curvi.io.formats.units import millimetres_per
 from nnunet_curvi.io.image import Image, require_size_within_limit
 from nnunet_curvi.io.safely import replacing
 
@@ -21,7 +21,7 @@ def read_nifti(path: Path) -> Image:
         tuple(axis for axis in range(3, pixels.ndim) if pixels.shape[axis] == 1)
     )
     is_nifti = isinstance(file, nibabel.Nifti1Pair)
-    scale = MILLIMETRES_PER_UNIT.get(file.header.get_xyzt_units()[0], 1) if is_nifti else 1
+    scale = (is_nifti and millimetres_per(file.header.get_xyzt_units()[0])) or 1
     try:
         affine = affine_of(open_with_itk(path, "NiftiImageIO"))
     except RuntimeError:  # ITK opens no NIfTI-2, and no sheared sform without a qform

@@ -1,5 +1,6 @@
 """A DICOM SEG as layers of segments, on the smallest grid that holds its frames."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -65,18 +66,20 @@ def _drawings(frames: list[Frame], slices: np.ndarray, shape: tuple[int, ...]) -
     planes = header.pixel_array.reshape(len(frames), header.Rows, header.Columns)
     owners = [f.get("SegmentIdentificationSequence", "ReferencedSegmentNumber") for f in frames]
     half = header.get("MaximumFractionalValue", 1) / 2
-    for description in header.SegmentSequence:
+    descriptions = [d for d in header.SegmentSequence if d.SegmentNumber]  # 0 is background
+    names = [str(d.get("SegmentLabel") or d.SegmentNumber) for d in descriptions]
+    # Segments must count from 1, so classes without a name are written with their label as one.
+    named_by_label = all(re.fullmatch(r"[1-9]\d{0,3}", name) for name in names)
+    for description, name in zip(descriptions, names, strict=True):
         number = description.SegmentNumber
-        if number == 0:  # a label map's background
-            continue
         mask = np.zeros((slices.max() + 1, *planes.shape[1:]), bool)
         for plane, z, owner in zip(planes, slices, owners, strict=True):
             if header.SegmentationType == "LABELMAP":
                 mask[z] |= plane == number
             elif owner == number:
                 mask[z] |= plane >= half
-        name = str(description.get("SegmentLabel") or number)
-        yield Drawing(name, int(number), mask.reshape(shape), _colour(description))
+        value = int(name if named_by_label else number)
+        yield Drawing(name, value, mask.reshape(shape), _colour(description))
 
 
 def _colour(description: "Dataset") -> Colour | None:

@@ -149,7 +149,8 @@ def _pixels(frames: list[Frame]) -> np.ndarray:
         limits = np.iinfo(np.int16)
         ends = (shift, int(stored.min()) + shift, int(stored.max()) + shift)
         fits = limits.min <= min(ends) and max(ends) <= limits.max
-        return np.add(stored, shift, dtype=np.int16 if fits else np.int64, casting="unsafe")
+        dtype = np.int16 if fits else np.result_type(stored, np.int32)
+        return np.add(stored, shift, dtype=dtype, casting="unsafe")
     scaled = stored.astype(np.float32)
     for plane, slope, intercept in zip(scaled, slopes, intercepts, strict=True):
         plane[...] = plane * slope + intercept
