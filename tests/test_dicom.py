@@ -4,6 +4,7 @@ import logging
 import warnings
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
 import pydicom
 import pytest
@@ -101,14 +102,38 @@ def as_lossless_jpeg(file):
     file["PixelData"] = packed["PixelData"]
 
 
-@pytest.mark.parametrize("syntax", [uid.RLELossless, uid.JPEGLSLossless, uid.JPEGLosslessSV1])
-def test_compressed_slices(syntax):
-    volume = VOLUME.repeat(4, 1).repeat(4, 2)
+def as_jpeg_2000(file):
+    encoded = imagecodecs.jpeg2k_encode(file.pixel_array, codecformat="j2k", reversible=True)
+    file.file_meta.TransferSyntaxUID = uid.JPEG2000Lossless
+    file.PixelData = pydicom.encaps.encapsulate([encoded])
+
+
+ENCODINGS = {
+    "implicit": lambda file: file.file_meta.update({"TransferSyntaxUID": "1.2.840.10008.1.2"}),
+    "deflated": lambda file: file.file_meta.update({"TransferSyntaxUID": "1.2.840.10008.1.2.1.99"}),
+    "RLE": lambda file: file.compress(uid.RLELossless),
+    "JPEG-LS": lambda file: file.compress(uid.JPEGLSLossless),
+    "lossless JPEG": as_lossless_jpeg,
+    "JPEG 2000": as_jpeg_2000,
+}
+
+
+@pytest.mark.parametrize("signed", [False, True])
+@pytest.mark.parametrize("encoding", ENCODINGS)
+def test_each_encoding_of_the_pixels(encoding, signed):
+    volume = VOLUME.repeat(5, 1).repeat(5, 2)
+    volume = volume.astype(np.int16) - 2000 if signed else volume
     files = slice_files(volume)
     for file in files:
-        as_lossless_jpeg(file) if syntax == uid.JPEGLosslessSV1 else file.compress(syntax)
+        ENCODINGS[encoding](file)
     save_series(files, "in")
     np.testing.assert_array_equal(read_image(Path("in")).pixels, volume)
+
+
+def test_bits_beyond_the_stored_ones_are_no_part_of_a_value():
+    values = VOLUME.astype(np.int16) - 2000
+    save_series(slice_files(values & 0xFFF | 0x2000, BitsStored=12, HighBit=11), "in")
+    np.testing.assert_array_equal(read_image(Path("in")).pixels, values)
 
 
 def test_a_multi_frame_file_is_sorted_and_rescaled_frame_by_frame():

@@ -4,8 +4,9 @@ import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache, lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pnp_postprocess.core.errors import InputError
 
@@ -62,6 +63,31 @@ def read_header(path: Path) -> "Dataset":
 
     with confidential(path, "cannot be read as DICOM"):
         return pydicom.dcmread(path, defer_size=DEFERRED_BYTES)
+
+
+def value_of(header: "Dataset", keyword: str) -> Any:
+    """As `header.get`, for numbers, codes and UIDs, and several times as fast over a series."""
+    element: Any = header.get_item(_tag(keyword), keep_deferred=True)
+    if element is None:
+        return None
+    if not element.is_raw or element.value is None:
+        return header[element.tag].value
+    return _parsed(element._replace(value_tell=0))
+
+
+@cache
+def _tag(keyword: str) -> Any:
+    from pydicom.tag import Tag
+
+    return Tag(keyword)
+
+
+@lru_cache(maxsize=256)
+def _parsed(raw: Any) -> Any:
+    """The slices of a series repeat most of their values."""
+    from pydicom.dataelem import convert_raw_data_element
+
+    return convert_raw_data_element(raw).value
 
 
 def is_segmentation(header: "Dataset") -> bool:

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from nnunet_curvi.io.dicom_files import value_of
 from nnunet_curvi.io.geometry import LPS_TO_RAS
 from pnp_postprocess.core.errors import InputError
 
@@ -25,26 +27,32 @@ class Frame:
 
     def get(self, group: str, keyword: str) -> Any:
         """An attribute, which a multi-frame file keeps in a functional group. None if absent."""
-        for sequence, index in (
-            ("PerFrameFunctionalGroupsSequence", self.index),
-            ("SharedFunctionalGroupsSequence", 0),
-        ):
-            if (items := self.header.get(sequence)) and (found := items[index].get(group)):
-                return found[0].get(keyword)
-        return self.header.get(keyword)
+        for groups in self._functional_groups:
+            if found := groups.get(group):
+                return value_of(found[0], keyword)
+        return value_of(self.header, keyword)
 
-    @property
-    def position(self) -> Any:
-        return self.get("PlanePositionSequence", "ImagePositionPatient")
+    @cached_property
+    def _functional_groups(self) -> list["Dataset"]:
+        own = self.header.get("PerFrameFunctionalGroupsSequence") or []
+        shared = self.header.get("SharedFunctionalGroupsSequence") or []
+        return [*own[self.index : self.index + 1], *shared]
 
-    @property
-    def orientation(self) -> Any:
-        return self.get("PlaneOrientationSequence", "ImageOrientationPatient")
+    @cached_property
+    def position(self) -> tuple[float, ...]:
+        return self._numbers("PlanePositionSequence", "ImagePositionPatient")
 
-    @property
-    def pixel_spacing(self) -> Any:
+    @cached_property
+    def orientation(self) -> tuple[float, ...]:
+        return self._numbers("PlaneOrientationSequence", "ImageOrientationPatient")
+
+    @cached_property
+    def pixel_spacing(self) -> tuple[float, ...]:
         """Between rows, then between columns."""
-        return self.get("PixelMeasuresSequence", "PixelSpacing")
+        return self._numbers("PixelMeasuresSequence", "PixelSpacing")
+
+    def _numbers(self, group: str, keyword: str) -> tuple[float, ...]:
+        return tuple(map(float, self.get(group, keyword) or ()))
 
     @property
     def declared_step(self) -> float | None:
@@ -59,14 +67,14 @@ class Frame:
 
 
 def frames_of(header: "Dataset") -> list[Frame]:
-    return [Frame(header, index) for index in range(int(header.get("NumberOfFrames") or 1))]
+    return [Frame(header, index) for index in range(int(value_of(header, "NumberOfFrames") or 1))]
 
 
 def planar_affine(frame: Frame) -> np.ndarray | None:
     """For a 2D image. `ImagerPixelSpacing` is not used: it is magnified, at the detector."""
     if not frame.pixel_spacing:
         return None
-    return LPS_TO_RAS @ np.diag([*map(float, frame.pixel_spacing[::-1]), 1, 1])
+    return LPS_TO_RAS @ np.diag([*frame.pixel_spacing[::-1], 1, 1])
 
 
 class Stack:
@@ -77,9 +85,9 @@ class Stack:
     """
 
     def __init__(self, frames: Sequence[Frame], path: Path) -> None:
-        sizes = {(frame.header.Rows, frame.header.Columns) for frame in frames}
-        directions = np.array([list(f.orientation) for f in frames], float).reshape(-1, 2, 3)
-        spacings = np.array([list(f.pixel_spacing) for f in frames], float)[:, ::-1]
+        sizes = {(value_of(f.header, "Rows"), value_of(f.header, "Columns")) for f in frames}
+        directions = np.array([f.orientation for f in frames]).reshape(-1, 2, 3)
+        spacings = np.array([f.pixel_spacing for f in frames])[:, ::-1]
         axes = directions * spacings[..., None]
         tolerance = ROUNDING_VOXELS * spacings.min()
         if len(sizes) > 1 or np.ptp(axes, axis=0).max() * max(*sizes.pop()) > tolerance:
@@ -90,7 +98,7 @@ class Stack:
         self._axes = axes[0]
         normal = np.cross(*self._axes)
         self._normal = normal / np.linalg.norm(normal)
-        positions = np.array([list(frame.position) for frame in frames], float)
+        positions = np.array([frame.position for frame in frames])
         self._origin = positions[(positions @ self._normal).argmin()]
         offsets = positions - self._origin
         self.heights = offsets @ self._normal

@@ -107,13 +107,15 @@ def _state_measures(first: Frame, step: float) -> None:
     measures = Dataset()
     shared = Dataset()
     if first.pixel_spacing:
-        measures.PixelSpacing = first.pixel_spacing
+        measures.PixelSpacing = first.get("PixelMeasuresSequence", "PixelSpacing")
     if first.is_placed:
         measures.SpacingBetweenSlices = format_number_as_ds(float(step))
         thickness = first.get("PixelMeasuresSequence", "SliceThickness")
         measures.SliceThickness = thickness or measures.SpacingBetweenSlices
         shared.PlaneOrientationSequence = [Dataset()]
-        shared.PlaneOrientationSequence[0].ImageOrientationPatient = first.orientation
+        shared.PlaneOrientationSequence[0].ImageOrientationPatient = first.get(
+            "PlaneOrientationSequence", "ImageOrientationPatient"
+        )
     shared.PixelMeasuresSequence = [measures]
     header.update(measures)
     # An angiogram counts as a multi-frame image, even if it has one frame.

@@ -12,7 +12,9 @@ from nnunet_curvi.io.dicom_files import (
     is_dicom,
     is_segmentation,
     read_header,
+    value_of,
 )
+from nnunet_curvi.io.formats.dicom.pixels import read_pixels
 from nnunet_curvi.io.formats.dicom.planes import (
     SAME_POSITION_MM,
     Frame,
@@ -36,7 +38,7 @@ def read_series(path: Path) -> Image:
         frames, affine = _arranged(_only_series(_image_frames(path), path), path)
         first = frames[0].header
         require_size_within_limit(path, (first.Columns, first.Rows, len(frames)))
-        pixels = _pixels(frames)
+        pixels = read_pixels(frames)
         for frame in frames:
             frame.header.pop("PixelData", None)  # the headers are kept for a SEG
         if not frames[0].is_placed:
@@ -67,8 +69,8 @@ def _image_frames(path: Path) -> list[Frame]:
                 raise InputError(f"{file} is cut short: it has no pixels. Export it again.")
         elif not is_segmentation(header) and (file == path or not _is_accessory(header)):
             for frame in frames_of(header):
-                identity = header.get("SOPInstanceUID") or file
-                frames[identity, frame.index, str(frame.position)] = frame
+                identity = value_of(header, "SOPInstanceUID") or file
+                frames[identity, frame.index, frame.position] = frame
     kept = [frame for frame in frames.values() if frame.is_placed] or list(frames.values())
     if not kept:
         raise InputError(f"{path} holds no DICOM image besides localizers. Check the path.")
@@ -78,13 +80,16 @@ def _image_frames(path: Path) -> list[Frame]:
 
 
 def _is_accessory(header: "Dataset") -> bool:
-    return "LOCALIZER" in (header.get("ImageType") or ()) or header.get("Modality") == "RTDOSE"
+    return (
+        "LOCALIZER" in (value_of(header, "ImageType") or ())
+        or value_of(header, "Modality") == "RTDOSE"
+    )
 
 
 def _only_series(frames: list[Frame], path: Path) -> list[Frame]:
     series = defaultdict(list)
     for frame in frames:
-        series[frame.header.get("SeriesInstanceUID")].append(frame)
+        series[value_of(frame.header, "SeriesInstanceUID")].append(frame)
     if len(series) > 1:
         # A series' description is free text, which may name the patient.
         listed = "; ".join(
@@ -134,38 +139,3 @@ def _irregularity(stack: Stack) -> str:
         f"has uneven steps between its slices, from {gaps.min():.3g} to {gaps.max():.3g} mm. "
         "Export one evenly spaced reconstruction, or resample it, as dcm2niix does."
     )
-
-
-def _pixels(frames: list[Frame]) -> np.ndarray:
-    """In the modality's unit, such as Hounsfield's, and in a type that holds them exactly."""
-    stored = np.stack([_stored_values(frame) for frame in frames])
-    group = "PixelValueTransformationSequence"
-    slopes = np.array([frame.get(group, "RescaleSlope") or 1 for frame in frames], float)
-    intercepts = np.array([frame.get(group, "RescaleIntercept") or 0 for frame in frames], float)
-    if (slopes == 1).all() and not intercepts.any():
-        return stored
-    if (slopes == 1).all() and (intercepts == intercepts[0].round()).all():
-        shift = int(intercepts[0])
-        limits = np.iinfo(np.int16)
-        ends = (shift, int(stored.min()) + shift, int(stored.max()) + shift)
-        fits = limits.min <= min(ends) and max(ends) <= limits.max
-        dtype = np.int16 if fits else np.result_type(stored, np.int32)
-        return np.add(stored, shift, dtype=dtype, casting="unsafe")
-    scaled = stored.astype(np.float32)
-    for plane, slope, intercept in zip(scaled, slopes, intercepts, strict=True):
-        plane[...] = plane * slope + intercept
-    return scaled
-
-
-def _stored_values(frame: Frame) -> np.ndarray:
-    from pydicom.pixels import apply_color_lut, pixel_array
-
-    header = frame.header
-    syntax = header.file_meta.TransferSyntaxUID.name
-    with confidential(Path(header.filename), f"has pixels that cannot be decoded as {syntax}"):
-        values = pixel_array(header, index=frame.index)
-    if header.PhotometricInterpretation == "PALETTE COLOR":
-        return apply_color_lut(values, header)
-    if header.PhotometricInterpretation == "MONOCHROME1":  # the lowest value is white
-        return ~values if header.PixelRepresentation else 2**header.BitsStored - 1 - values
-    return values
