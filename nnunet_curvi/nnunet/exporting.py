@@ -36,7 +36,8 @@ def write_onnx(predictor: nnUNetPredictor, folds: list[str], folder: Path) -> No
     for fold, weights in zip(folds, predictor.list_of_parameters, strict=True):
         network.load_state_dict(weights)
         predictor.network.load_state_dict(weights)
-        with torch.no_grad(), warnings.catch_warnings(action="ignore"):
+        with torch.no_grad(), warnings.catch_warnings():
+            warnings.simplefilter("ignore")
             program: Any = torch.onnx.export(
                 network,
                 (patch.expand(2, *patch.shape[1:]).contiguous(),),  # one alone would fix the batch

@@ -32,7 +32,7 @@ class Fingerprint:
         (box,) = ndimage.find_objects((image != 0).any(axis=0).view(np.uint8)) or [
             tuple(slice(0, size) for size in foreground.shape)
         ]
-        values = image[(slice(None), *box)][:, foreground[box]]
+        values = np.stack([channel[box][foreground[box]] for channel in image])
         if values.size:
             values = np.random.default_rng(0).choice(values, self._samples_per_case, axis=1)
         self._cases[name] = {

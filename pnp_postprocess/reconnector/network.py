@@ -84,7 +84,8 @@ class ReconnectorNet(nn.Module):
         x = self.bottom(skips.pop())
         for up, merge in zip(self.up[::-1], self.merge[::-1], strict=True):
             x = merge(up(x).add_(skips.pop()).relu_()).relu_()
-        return self.head(x)[(..., *map(slice, sizes))]
+        unpadded = (..., *map(slice, sizes))
+        return self.head(x)[unpadded]
 
     def fold_normalization(self) -> "ReconnectorNet":
         """Fold each batch normalization into its convolution, in place, for inference."""
