@@ -17,7 +17,7 @@ from nnunet_curvi.io.discovery import find_cases, partners
 from nnunet_curvi.io.formats import read_image
 from nnunet_curvi.io.masks import read_mask
 from nnunet_curvi.io.probabilities import read_probabilities
-from pnp_postprocess import Reconnector, apply_changes, find_label_changes, refine, segment
+from pnp_postprocess import Reconnector, apply_changes, assess_labels, refine, segment
 from pnp_postprocess.morphology.components import label_components
 from pnp_postprocess.rules import RULES
 
@@ -26,6 +26,7 @@ PREDICTIONS = {
     "stare/stock_nnunet": "stare/labels",
     "vesselnn/test/stock_nnunet": "vesselnn/test/labels",
     "vessels3d/broken": "vessels3d/labels",
+    "clinical3d/predicted": "clinical3d/labels",
 }
 CORRECT = ("drive/test/labels", "fives/labels", "cornea/labels", "topcow", "vessels3d/labels")
 IMAGES = ("drive/test", "stare", "cracks", "cornea", "vesselnn/test")
@@ -74,6 +75,8 @@ def refinement(_: argparse.Namespace) -> Iterator[dict]:
                 "from": "probabilities" if soft else "mask",
                 **scored(cases, refining(soft)),
             }
+        everything = scored(cases, refining(soft, accept_proposals=True))
+        yield {"input": name, "from": "with all proposals", **everything}
 
 
 def correct_labels(_: argparse.Namespace) -> Iterator[dict]:
@@ -87,7 +90,7 @@ def correct_labels(_: argparse.Namespace) -> Iterator[dict]:
             labels = mask.labels
             changes = []
             for label in mask.classes:
-                found = find_label_changes(labels, [label], spacing=mask.image.spacing) or []
+                found = assess_labels(labels, [label], spacing=mask.image.spacing).changes
                 labels = apply_changes(labels, found)
                 changes += found
             bridges.append(sum(change.kind == "bridge" for change in changes))

@@ -17,7 +17,7 @@ import torch
 from nnunet_curvi.io.safely import reading, replacing
 from pnp_postprocess.changes import apply_changes
 from pnp_postprocess.core.errors import InputError
-from pnp_postprocess.label_maps import find_label_changes
+from pnp_postprocess.label_maps import assess_labels
 from pnp_postprocess.reconnector.trained import Reconnector
 
 Step = tuple[Callable[..., np.ndarray], dict[str, Any]]
@@ -31,27 +31,37 @@ def reconnect_labels(
     *,
     labels: Sequence[int],
     spacing: Sequence[float],
-    strength: str = "normal",
-    max_length: float | None = None,
-    reconnector: bytes | None = None,
+    **arguments: Any,
 ) -> np.ndarray:
     """Reconnect one class or region of a label map `(z, y, x)`, or `(1, y, x)` for a 2D image.
 
-    nnU-Net passes no geometry, so `spacing` is the dataset's median. `reconnector` is the content
-    of a reconnector file, and not its path, so that it travels in an exported model.
+    Args:
+        spacing: the dataset's median, as nnU-Net passes no geometry.
+        arguments: `strength`, `max_length`, `min_confidence` and `remove_specks`, as for `assess`.
+            `reconnector` is the content of a reconnector file, and not its path, so that it
+            travels in an exported model. `with_probabilities` has the options that replace these
+            where probabilities are at hand, or is None if only masks were compared.
     """
     if multiprocessing.parent_process() is not None:  # one of nnU-Net's workers
         fair_share = max((os.cpu_count() or 1) // NNUNET_WORKERS, 1)
         torch.set_num_threads(min(torch.get_num_threads(), fair_share))
-    changes = find_label_changes(
-        segmentation,
-        labels,
-        spacing=np.array(spacing[-segmentation.ndim :], float),
-        strength=strength,
-        max_length=max_length,
-        reconnector=reconnector and open_embedded(reconnector),
-    )
-    return apply_changes(segmentation, changes or [])
+    options, _ = stored_options(arguments, has_probabilities=False)
+    edges = np.array(spacing[-segmentation.ndim :], float)
+    found = assess_labels(segmentation, labels, spacing=edges, **options)
+    return apply_changes(segmentation, found.changes)
+
+
+def stored_options(
+    arguments: dict[str, Any], has_probabilities: bool
+) -> tuple[dict[str, Any], bool]:
+    """A stored step's options for `assess_labels`, and whether they are for probabilities."""
+    options = {key: value for key, value in arguments.items() if key not in ("labels", "spacing")}
+    if options.get("reconnector"):
+        options["reconnector"] = open_embedded(options["reconnector"])
+    with_probabilities = options.pop("with_probabilities", {})
+    if has_probabilities and with_probabilities is not None:
+        return options | with_probabilities, True
+    return options, False
 
 
 def read_steps(path: Path) -> list[Step]:

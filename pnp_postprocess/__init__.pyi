@@ -1,8 +1,11 @@
 from .changes import Change as Change
 from .changes import apply_changes as apply_changes
 from .core.errors import InputError as InputError
-from .label_maps import find_label_changes as find_label_changes
+from .label_maps import assess_labels as assess_labels
+from .label_maps import find_gaps_between_labels as find_gaps_between_labels
 from .reconnector.trained import Reconnector as Reconnector
+from .refinement import Assessment as Assessment
+from .refinement import assess as assess
 from .refinement import find_changes as find_changes
 from .refinement import refine as refine
 from .unsupervised.segmentation import segment as segment

@@ -11,6 +11,7 @@ from pnp_postprocess.core.errors import InputError
 
 Kind = Literal["bridge", "extension", "removal"]
 ID_BYTES = 6
+POSSIBLE_FINDING = "possible finding"  # starts the reason of a proposal that may hide a disease
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,8 @@ class Change:
         length: of the path, in the units of the spacing. None for a removal.
         lowest_probability: of the input, along the path or within the removed component.
         label: the value that it writes, which is 0 for a removal.
+        confidence: from 0 to 1, an estimate of how likely an addition is to be right.
+        reason: why it is made, or why it is only proposed.
         needs: the ids of the earlier changes without which it would not connect its ends.
         id: derived from the kind, label and voxels, so it is the same on every run.
     """
@@ -38,6 +41,8 @@ class Change:
     length: float | None
     lowest_probability: float | None
     label: int
+    confidence: float | None = None
+    reason: str = ""
     needs: tuple[str, ...] = ()
     id: str = field(init=False)
 
@@ -48,7 +53,9 @@ class Change:
         object.__setattr__(self, "id", f"{self.kind}-{digest}")
 
     @staticmethod
-    def removal(voxels: np.ndarray, lowest_probability: float | None = None) -> "Change":
+    def removal(
+        voxels: np.ndarray, reason: str, lowest_probability: float | None = None
+    ) -> "Change":
         """The removal of the component with the indices `voxels`."""
         return Change(
             "removal",
@@ -58,7 +65,18 @@ class Change:
             length=None,
             lowest_probability=lowest_probability,
             label=0,
+            reason=reason,
         )
+
+    def moved(self, move: Callable[[np.ndarray], np.ndarray]) -> "Change":
+        """The same change in another array, into whose indices `move` translates."""
+        return replace(
+            self, voxels=move(self.voxels), position=move(self.position), path=move(self.path)
+        )
+
+    @property
+    def is_possible_finding(self) -> bool:
+        return self.reason.startswith(POSSIBLE_FINDING)
 
     @property
     def ends(self) -> np.ndarray:
@@ -89,18 +107,13 @@ def apply_changes(labels: np.ndarray, changes: Iterable[Change]) -> np.ndarray:
     return edited
 
 
-def revise_changes(
-    changes: Iterable[Change], revise: Callable[[Change], Change | None]
-) -> list[Change]:
-    """Replace each change by `revise(change)`, or leave it out where that is None.
-
-    A revision can alter a change's id, so the `needs` of later changes are brought up to date.
-    """
-    new_ids: dict[str, str] = {}
-    kept = []
+def link_changes(changes: Iterable[Change]) -> list[Change]:
+    """The changes, each with the `needs` that its path has of those before it."""
+    added_by: dict[tuple[int, ...], str] = {}
+    linked = []
     for change in changes:
-        if (revised := revise(change)) is not None:
-            new_ids[change.id] = revised.id
-            needs = tuple(new_ids[needed] for needed in change.needs if needed in new_ids)
-            kept.append(revised if needs == revised.needs else replace(revised, needs=needs))
-    return kept
+        on_path = (added_by.get(tuple(voxel)) for voxel in change.path.tolist())
+        linked.append(replace(change, needs=tuple(dict.fromkeys(filter(None, on_path)))))
+        if change.kind != "removal":
+            added_by.update(dict.fromkeys(map(tuple, change.voxels.tolist()), change.id))
+    return linked

@@ -6,22 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from pnp_postprocess.changes import Change, revise_changes
+from pnp_postprocess.changes import Change
 from pnp_postprocess.core.grid import dilate, mask_of_labels, neighbour_offsets
 from pnp_postprocess.core.inputs import Spacing
-from pnp_postprocess.morphology.shape import is_tubular
-from pnp_postprocess.refinement import find_changes
+from pnp_postprocess.refinement import Assessment, assess
+from pnp_postprocess.rules import NEVER
 
 
-def find_label_changes(
+def assess_labels(
     label_map: np.ndarray,
     labels: Sequence[int],
     *,
     spacing: Spacing,
     probabilities: np.ndarray | None = None,
+    fov: np.ndarray | None = None,
     **options: Any,
-) -> list[Change] | None:
-    """The changes that would mend one class or region, or None if it is not tubular.
+) -> Assessment:
+    """The changes and proposals for one class or region.
 
     They only fill background, or remove the structure's own loose components. An addition touches
     a single label and takes that label, so an artery never meets a vein, even within one region.
@@ -31,36 +32,79 @@ def find_label_changes(
         labels: the label of the class, or the labels that make up the region.
         spacing: a voxel's edges, in the array's axis order.
         probabilities: of this class or region, in the shape of `label_map`.
-        options: as for `find_changes`.
+        fov: the field of view, outside which nothing changes.
+        options: as for `assess`.
     """
     mask = mask_of_labels(label_map, labels)
-    if not mask.any():
-        return []
-    if not is_tubular(mask, spacing):
-        return None
-    has_other_labels = np.count_nonzero(label_map) > np.count_nonzero(mask)
-    forbidden = dilate((label_map != 0) & ~mask) if has_other_labels else None
-    changes = find_changes(mask, probabilities, spacing=spacing, forbidden=forbidden, **options)
-    return _assign_labels(changes, label_map)
+    forbidden = _forbidden(label_map, mask, fov)
+    found = assess(mask, probabilities, spacing=spacing, forbidden=forbidden, **options)
+    touched = _TouchedLabels(label_map)
+    changes, proposals = map(touched.with_their_labels, (found.changes, found.proposals))
+    return replace(found, changes=changes, proposals=proposals).linked()
 
 
-def _assign_labels(changes: list[Change], label_map: np.ndarray) -> list[Change]:
-    """Give each addition the label that it touches, and leave out those that touch several."""
-    written: dict[int, int] = {}  # by flat index: the labels that the earlier changes write
-    offsets = neighbour_offsets(label_map.ndim)
+def find_gaps_between_labels(
+    label_map: np.ndarray,
+    labels: Sequence[int],
+    *,
+    spacing: Spacing,
+    fov: np.ndarray | None = None,
+    **options: Any,
+) -> list[Change]:
+    """Proposals for the bridges from one of the labels to another, such as a detached branch's.
 
-    def flat(voxels: np.ndarray) -> np.ndarray:
-        return np.ravel_multi_index(tuple(voxels.T), label_map.shape, mode="clip")
+    Each takes the label of the class with fewer voxels. The arguments are as for `assess_labels`.
+    """
+    mask = mask_of_labels(label_map, labels)
+    options |= {"min_confidence": NEVER, "remove_specks": False, "accept_proposals": False}
+    found = assess(mask, spacing=spacing, forbidden=_forbidden(label_map, mask, fov), **options)
+    sizes = dict(zip(*np.unique(label_map[mask], return_counts=True), strict=True))
+    gaps = []
+    for bridge in found.proposals:
+        if not bridge.needs and len(sides := set(label_map[tuple(bridge.ends.T)])) == 2:
+            minor, major = sorted(sides, key=lambda label: (sizes[label], label))
+            between = f"gap between labels {minor} and {major}"
+            reason = f"{bridge.reason}; {between}" if bridge.is_possible_finding else between
+            gaps.append(replace(bridge, label=int(minor), reason=reason))
+    return gaps
 
-    def labelled(change: Change) -> Change | None:
-        if change.kind != "removal":
-            around = np.unique(flat(change.voxels[:, None] + offsets))
-            before = zip(around.tolist(), label_map.flat[around].tolist(), strict=True)
-            touched = {written.get(at, label) for at, label in before} - {0}
-            if len(touched) != 1:
-                return None
-            change = replace(change, label=int(touched.pop()))
-        written.update(dict.fromkeys(flat(change.voxels).tolist(), change.label))
-        return change
 
-    return revise_changes(changes, labelled)
+def _forbidden(
+    label_map: np.ndarray, mask: np.ndarray, fov: np.ndarray | None
+) -> np.ndarray | None:
+    """The other labels with their neighbours, and all outside the field of view."""
+    forbidden = None if fov is None else fov == 0
+    if np.count_nonzero(label_map) > np.count_nonzero(mask):
+        others = dilate((label_map != 0) & ~mask)
+        forbidden = others if forbidden is None else forbidden | others
+    return forbidden
+
+
+class _TouchedLabels:
+    """Follows a list of changes, to tell which labels each of them touches."""
+
+    def __init__(self, label_map: np.ndarray) -> None:
+        self._label_map = label_map
+        self._written: dict[int, int] = {}  # by flat index: what the earlier changes write
+        self._left_out: set[str] = set()
+
+    def with_their_labels(self, changes: list[Change]) -> list[Change]:
+        """Give each addition the label that it touches, and leave out those that touch several."""
+        kept = []
+        for change in changes:
+            labels = {0} if change.kind == "removal" else self._around(change)
+            if len(labels) != 1 or not self._left_out.isdisjoint(change.needs):
+                self._left_out.add(change.id)
+                continue
+            kept.append(replace(change, label=int(labels.pop())))
+            self._written.update(dict.fromkeys(self._flat(change.voxels).tolist(), kept[-1].label))
+        return kept
+
+    def _around(self, change: Change) -> set[int]:
+        offsets = neighbour_offsets(self._label_map.ndim)
+        around = np.unique(self._flat(change.voxels[:, None] + offsets))
+        before = zip(around.tolist(), self._label_map.flat[around].tolist(), strict=True)
+        return {self._written.get(at, label) for at, label in before} - {0}
+
+    def _flat(self, voxels: np.ndarray) -> np.ndarray:
+        return np.ravel_multi_index(tuple(voxels.T), self._label_map.shape, mode="clip")

@@ -1,42 +1,57 @@
-"""Reconnect a broken segmentation: input → FBPD → candidates → scores → selection → changes."""
+"""Reconnect a broken segmentation: make the changes that are safe, and propose the rest."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from os import PathLike
 from typing import Any
 
 import numpy as np
 
-from pnp_postprocess.bridging.candidates import find_candidates
-from pnp_postprocess.bridging.padded_grid import PaddedGrid
-from pnp_postprocess.bridging.scoring import rank_candidates
-from pnp_postprocess.bridging.selection import select_changes
-from pnp_postprocess.changes import Change, apply_changes, revise_changes
+from pnp_postprocess.changes import Change, apply_changes, link_changes
 from pnp_postprocess.core.errors import InputError
 from pnp_postprocess.core.inputs import (
-    FOREGROUND_THRESHOLD,
     Spacing,
     as_mask_and_probabilities,
     spatial,
     spatial_axes,
     spatial_spacing,
 )
-from pnp_postprocess.core.orientation import CanonicalOrientation
-from pnp_postprocess.core.scaling import factors_for_radius
-from pnp_postprocess.fbpd.probability import refine_probability
-from pnp_postprocess.morphology.shape import typical_radius
+from pnp_postprocess.fbpd.probability import ProbabilitySolver
+from pnp_postprocess.morphology.noise import is_noise
 from pnp_postprocess.reconnector.trained import Reconnector
+from pnp_postprocess.rounds import Round
 from pnp_postprocess.rules import RULES, Rules, Strength
 
-MARGIN = 16  # voxels around the mask in which a bridge may run
-SMALLEST_RADIUS = 1.0  # voxels; limits that are given in radii would vanish for thinner vessels
+
+@dataclass(frozen=True)
+class Assessment:
+    """What could be changed in a mask. Lengths are in the units of the spacing.
+
+    Attributes:
+        changes: those that are safe to make.
+        proposals: those left to a person. They apply after the changes, and may need some of them.
+        max_length: of a bridge. None if nothing was searched, as is the next.
+        thick_diameter: from which a vessel's abrupt gap is a possible finding.
+        warning: why the mask was left as it is, if it was.
+    """
+
+    changes: list[Change] = field(default_factory=list)
+    proposals: list[Change] = field(default_factory=list)
+    max_length: float | None = None
+    thick_diameter: float | None = None
+    warning: str | None = None
+
+    def linked(self) -> "Assessment":
+        """With the `needs` of all changes and proposals brought up to date."""
+        both = link_changes([*self.changes, *self.proposals])
+        return replace(self, changes=both[: len(self.changes)], proposals=both[len(self.changes) :])
 
 
 def refine(array: np.ndarray, **options: Any) -> np.ndarray:
-    """Bridge the gaps of a 2D or 3D structure and remove small components. Returns a boolean mask.
+    """Make the safe changes to a 2D or 3D structure. Returns a boolean mask.
 
     `array` is a mask, or a float map of foreground probability, in which NaN counts as 0.
-    `find_changes` has the options, and tells what was changed.
+    `assess` has the options, and tells what was changed and what was only proposed.
 
     >>> broken = np.zeros((40, 80), bool)
     >>> broken[19:22, 5:38] = broken[19:22, 42:75] = True
@@ -48,17 +63,27 @@ def refine(array: np.ndarray, **options: Any) -> np.ndarray:
 
 
 def find_changes(
+    mask: np.ndarray, probabilities: np.ndarray | None = None, **options: Any
+) -> list[Change]:
+    """The `changes` of `assess`, which has the options. `apply_changes` makes them."""
+    return assess(mask, probabilities, **options).changes
+
+
+def assess(
     mask: np.ndarray,
     probabilities: np.ndarray | None = None,
     *,
     spacing: Spacing = None,
     max_length: float | None = None,
     strength: Strength | Rules = "normal",
+    min_confidence: float | None = None,
+    remove_specks: bool = False,
+    accept_proposals: bool = False,
     reconnector: Reconnector | str | PathLike[str] | None = None,
     forbidden: np.ndarray | None = None,
     device: str = "cpu",
-) -> list[Change]:
-    """The bridges, extensions and removals that would mend a mask. `apply_changes` makes them.
+) -> Assessment:
+    """Find the bridges and extensions that would mend a mask, and tell the safe ones from the rest.
 
     Args:
         mask: a mask, or a map of foreground probability, as for `refine`. It is not edited.
@@ -66,6 +91,9 @@ def find_changes(
         spacing: a voxel's edges, in the array's axis order.
         max_length: of a bridge, in the units of the spacing. Default: 20 typical radii.
         strength: "gentle", "normal" or "strong".
+        min_confidence: below which an addition is only proposed. Default: the strength's.
+        remove_specks: also remove the small components that nothing could join to a vessel.
+        accept_proposals: count all proposals among the changes, possible findings included.
         reconnector: a file from `curvi export-reconnector`, in place of the shipped one.
         forbidden: where nothing may be added. A component that reaches into it is never removed.
         device: where the reconnector runs.
@@ -74,55 +102,63 @@ def find_changes(
     axes = spatial_axes(mask.shape)
     edges = spatial_spacing(spacing, mask.shape)
     rules = _choose_rules(strength, has_probabilities=probabilities is not None, ndim=len(axes))
+    if min_confidence is not None:
+        if not min_confidence >= 0:
+            raise InputError(f"The least confidence must be from 0 to 1, not {min_confidence}.")
+        rules = replace(rules, min_confidence=min_confidence)
     if max_length is not None and not max_length >= 0:
         raise InputError(f"The maximum length of a bridge must be 0 or more, not {max_length}.")
     prior = partial(Reconnector.choose(reconnector, len(axes)), device=device)
     if not mask.any() or mask.all():
-        return []
+        return Assessment()
+    if rules.skips_noise and is_noise(spatial(mask)):
+        return Assessment(warning="looks like noise, not vessels, and stays as it is")
 
-    # Until the changes are handed back, lengths are in units of the finest voxel edge.
-    unit = edges.min()
-    orientation = CanonicalOrientation(spatial(mask), edges / unit, MARGIN)
-    structure = np.ascontiguousarray(orientation.view(spatial(mask)))
-    input_probability = (
-        structure
-        if probabilities is None
-        else _clamped(orientation.view(spatial(probabilities)), structure)
+    blocked = None if forbidden is None else spatial(forbidden).astype(bool, copy=False)
+    start_round = partial(
+        Round,
+        probabilities=None if probabilities is None else _sanitized(spatial(probabilities)),
+        forbidden=blocked,
+        spacing=edges,
+        max_length=max_length,
+        solver=ProbabilitySolver(prior, rules),
+        rules=rules,
     )
-    radius = max(typical_radius(structure, orientation.spacing), SMALLEST_RADIUS)
-    factors = factors_for_radius(radius, orientation.spacing)
-    grid = PaddedGrid(
-        structure,
-        input_probability,
-        refine_probability(
-            input_probability, prior, factors=factors, spacing=orientation.spacing, rules=rules
-        ),
-        None if forbidden is None else orientation.view(spatial(forbidden)),
-        spacing=orientation.spacing,
-        radius=radius,
-    )
-    candidates = find_candidates(
-        grid,
-        rules,
-        solver_edge=(factors * orientation.spacing).min(),
-        max_length=float(rules.max_length * radius if max_length is None else max_length / unit),
-    )
-    ranking = rank_candidates(candidates, grid, rules)
-    changes = select_changes(candidates, ranking, grid, rules)
+    current = spatial(mask)
+    latest = start_round(current)
+    changes = latest.removals() if remove_specks else []
+    if changes:
+        removed = current & ~apply_changes(current, changes)
+        current = current & ~removed
+        # No voxel may be in two changes, or they could not be undone one by one.
+        start_round = partial(
+            start_round, forbidden=removed if blocked is None else blocked | removed
+        )
+        latest = start_round(current)
+    # A change can make another one safe. Going on until none is left makes the result final.
+    for _ in range(rules.rounds):
+        if not (found := latest.safe_changes()):
+            break
+        changes += found
+        current = apply_changes(current, found)
+        del latest  # a volume's is large
+        latest = start_round(current)
+    proposals = latest.proposals()
+    if accept_proposals:
+        changes, proposals = changes + proposals, []
 
     to_all_axes = np.eye(mask.ndim, dtype=int)[list(axes)]
 
     def in_callers_array(change: Change) -> Change:
-        return replace(
-            change,
-            voxels=orientation.original(change.voxels) @ to_all_axes,
-            position=orientation.original(change.position) @ to_all_axes,
-            path=orientation.original(change.path) @ to_all_axes,
-            length=None if change.length is None else float(change.length * unit),
-            label=0 if change.kind == "removal" else label,
-        )
+        moved = change.moved(lambda voxels: voxels @ to_all_axes)
+        return replace(moved, label=0 if change.kind == "removal" else label)
 
-    return revise_changes(changes, in_callers_array)
+    return Assessment(
+        list(map(in_callers_array, changes)),
+        list(map(in_callers_array, proposals)),
+        latest.max_length,
+        thick_diameter=2 * rules.thick_radius_for(edges),
+    ).linked()
 
 
 def _read_arrays(
@@ -152,8 +188,6 @@ def _choose_rules(strength: Strength | Rules, *, has_probabilities: bool, ndim: 
     return rules.for_volumes() if ndim == 3 else rules
 
 
-def _clamped(probabilities: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """A copy within [0, 1], without NaN, in which every voxel of the mask counts as foreground."""
-    clamped = np.array(probabilities, np.float32, order="C")
-    np.fmax(clamped, mask * np.float32(FOREGROUND_THRESHOLD), out=clamped)
-    return np.fmin(clamped, 1, out=clamped)
+def _sanitized(probabilities: np.ndarray) -> np.ndarray:
+    """A float32 copy within [0, 1], without NaN."""
+    return np.fmin(np.fmax(probabilities, 0, dtype=np.float32), 1)

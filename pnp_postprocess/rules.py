@@ -3,8 +3,11 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
+import numpy as np
+
 Strength = Literal["gentle", "normal", "strong"]
 NEVER = 2.0  # a threshold that no probability meets
+THICK_IN_ANY_SLICES = 3.0  # a radius in finest voxel edges that is thick whatever the slices are
 
 
 @dataclass(frozen=True)
@@ -14,6 +17,15 @@ class Rules:
     A probability is the lowest that a path may cross. It is the refined probability, unless the
     name says `input`.
     """
+
+    min_confidence: float = 0.8  # an addition with less is only proposed
+    rounds: int = 12  # the most; each starts from the last one's result, until one changes nothing
+    skips_noise: bool = True  # whether a mask that looks like noise is left as it is
+
+    # Possible findings, which are only proposed unless the input probability shows the vessel.
+    thick_radius: float = 2.0  # in voxels: a network seldom loses so thick a vessel by mistake
+    large_tree_length: float = 60.0
+    large_tree_share: float = 0.2  # of the largest tree
 
     # The solver.
     passes: int = 1  # iterations with the reconnector as the prior
@@ -25,12 +37,12 @@ class Rules:
     max_length: float = 20.0
     join_budget: float = 28.0  # a bridge may cost this times log(1 + the smaller side's length)
     join_probability: float = 2e-4
-    border_join_probability: float = 0.25  # where both components reach the image's border
 
     # Where the input probability falls below the first of these, a bridge must continue a tip.
     visible_input_probability: float = 0.1
     tip_cosine: float = 0.4  # the least, between the tip's direction and the bridge
-    approach_rate: float = 0.15  # by how much per voxel the vessel must near the other one
+    long_vessel: float = 20.0  # of two vessels this long, one must also near the other:
+    approach_rate: float = 0.15  # by this much per voxel
 
     # Bridges that close a loop.
     loop_probability: float = 0.06
@@ -42,48 +54,47 @@ class Rules:
     extension_input_probability: float = 0.07
     tip_ridge_directions: int = 1  # the most that the ridge width test may count at the new tip
 
-    width_probability: float = 0.14  # a path is widened to the voxels that have at least this
-
-    # Loose components are removed if they are shorter than:
+    # Where removal is asked for, loose components go if they are shorter than:
     small_length: float = 8.0  # always
-    improbable_length: float = 20.0  # if their mean refined probability is under a half
+    improbable_length: float = 0.0  # if their mean refined probability is under a half
     chain_length: float = 40.0  # if they consist only of small components that were joined
+
+    def thick_radius_for(self, spacing: np.ndarray) -> float:
+        """In the spacing's units. In thick slices, a vessel must also fill two of them."""
+        slices = min(spacing.max(), THICK_IN_ANY_SLICES * spacing.min())
+        return float(max(self.thick_radius * spacing.min(), slices))
 
     def for_masks(self) -> "Rules":
         """Without probabilities, a true end near another vessel looks much like an open loop."""
-        return replace(
-            self,
-            loop_probability=max(self.loop_probability, 0.5),
-            input_share=0,
-            width_probability=0.35,
-        )
+        return replace(self, loop_probability=max(self.loop_probability, 0.5), input_share=0)
 
     def for_volumes(self) -> "Rules":
         """In a volume, vessels pass each other where in a 2D image they would cross."""
         return replace(
             self,
+            min_confidence=self.min_confidence - 0.1,  # ends seldom face each other by chance
             loop_probability=max(self.loop_probability, 0.6),
+            thick_radius=0.9 * self.thick_radius,
             loop_ridge_directions=1,
             tip_ridge_directions=0,
             visible_input_probability=0.25,
-            width_probability=0.5,
         )
 
 
 RULES: dict[str, Rules] = {
     "gentle": Rules(
+        min_confidence=0.9,
         join_budget=3.0,
         join_probability=0.1,
-        border_join_probability=NEVER,
         loop_probability=0.5,
         extension_probability=NEVER,
-        small_length=0.0,
+        small_length=4.0,
     ),
     "normal": Rules(),
     "strong": Rules(
+        min_confidence=0.6,
         join_budget=45.0,
         join_probability=2e-5,
-        border_join_probability=0.05,
         loop_probability=0.02,
         extension_probability=0.3,
         small_length=12.0,

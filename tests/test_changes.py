@@ -9,18 +9,15 @@ from itertools import compress
 import numpy as np
 import pytest
 from scipy import ndimage
-from shapes import broken_tree, cut_tube
+from shapes import broken_tree, cut_tube, pieces
 
-from pnp_postprocess import InputError, apply_changes, find_changes, find_label_changes, refine
-from pnp_postprocess.bridging.candidates import find_candidates
-from pnp_postprocess.bridging.padded_grid import PaddedGrid
-from pnp_postprocess.bridging.scoring import rank_candidates
-from pnp_postprocess.bridging.selection import select_changes
-from pnp_postprocess.rules import RULES
+from pnp_postprocess import InputError, apply_changes, assess, assess_labels, find_changes, refine
+from pnp_postprocess.rules import Rules
 
-# Dimension and seed of trees in each of which some change needs another.
-TREES = [(2, 0), (2, 2), (2, 3), (3, 4)]
+# Dimension and seed of each tree. In the first, some change needs another.
+TREES = [(2, 0), (2, 2), (2, 3), (3, 0)]
 LABEL = 7
+ANY_INPUT = Rules(skips_noise=False, min_confidence=0)
 
 
 @cache
@@ -29,7 +26,8 @@ def found(ndim, seed):
     probabilities = broken_tree(ndim, seed).broken
     labels = np.uint8(LABEL) * (probabilities > 0.5)
     soft = probabilities if len(np.unique(probabilities)) > 2 else None
-    return labels, find_label_changes(labels, [LABEL], spacing=None, probabilities=soft)
+    both = assess_labels(labels, [LABEL], spacing=None, probabilities=soft, remove_specks=True)
+    return labels, both.changes + both.proposals
 
 
 def test_the_trees_have_every_kind_of_change():
@@ -66,7 +64,6 @@ def test_any_subset_with_its_needs_applies_and_connects_its_ends(tree):
 def test_a_change_needs_exactly_the_earlier_ones_on_its_path(tree):
     labels, changes = found(*tree)
     assert len({change.id for change in changes}) == len(changes)
-    assert any(change.needs for change in changes)
     written_by = np.full(labels.shape, "", object)
     for change in changes:
         assert set(change.needs) == set(written_by[tuple(change.path.T)]) - {""}
@@ -94,7 +91,8 @@ def test_each_changed_voxel_is_in_exactly_one_change(shape, seed):
     probabilities = rng.random(shape) ** 12
     forbidden = rng.random(shape) < 0.05
     mask = probabilities > 0.5
-    changes = find_changes(mask, probabilities, forbidden=forbidden)
+    options = {"forbidden": forbidden, "remove_specks": True, "strength": ANY_INPUT}
+    changes = find_changes(mask, probabilities, **options)
     assert len({change.kind for change in changes}) >= 2
     times_written = np.zeros(shape, int)
     for change in changes:
@@ -102,7 +100,7 @@ def test_each_changed_voxel_is_in_exactly_one_change(shape, seed):
         times_written[at] += 1
         assert (mask[at] == (change.kind == "removal")).all()
         assert not forbidden[at].any()
-    np.testing.assert_array_equal(times_written, refine(probabilities, forbidden=forbidden) != mask)
+    np.testing.assert_array_equal(times_written, refine(probabilities, **options) != mask)
 
 
 @pytest.mark.parametrize("tree", TREES)
@@ -114,22 +112,39 @@ def test_no_input_is_edited(tree):
     copies = [array.copy() for array in inputs]
     changes = find_changes(mask, probabilities, forbidden=forbidden, spacing=spacing)
     assert (apply_changes(mask, changes) != mask).any()
-    assert find_label_changes(labels, [1], spacing=spacing, probabilities=probabilities)
+    assert assess_labels(labels, [1], spacing=spacing, probabilities=probabilities).changes
     for array, copy in zip(inputs, copies, strict=True):
         np.testing.assert_array_equal(array, copy)
 
 
-def test_selection_can_be_repeated_on_the_same_candidates():
-    probabilities = broken_tree(2, seed=0).broken
-    rules = RULES["normal"]
-    grid = PaddedGrid(
-        probabilities > 0.5, probabilities, probabilities, None, spacing=np.ones(2), radius=1.5
-    )
-    candidates = find_candidates(grid, rules, solver_edge=1, max_length=30.0)
-    ranking = rank_candidates(candidates, grid, rules)
-    first = select_changes(candidates, ranking, grid, rules)
-    assert first
-    assert select_changes(candidates, ranking, grid, rules) == first
+@pytest.mark.parametrize("tree", TREES)
+@pytest.mark.parametrize("soft", [False, True])
+def test_a_second_refinement_changes_nothing(tree, soft):
+    probabilities = broken_tree(*tree).broken
+    mask, given = probabilities > 0.5, probabilities if soft else None
+    first = assess(mask, given)
+    second = assess(apply_changes(mask, first.changes), given)
+    assert first.changes
+    assert second.changes == []
+    assert [change.id for change in second.proposals] == [change.id for change in first.proposals]
+
+
+@pytest.mark.parametrize("tree", TREES)
+def test_padding_changes_nothing(tree):
+    mask = broken_tree(*tree).broken > 0.5
+    padded = refine(np.pad(mask, (1, 20)))
+    inner = (slice(4, -4),) * mask.ndim
+    unpadded = padded[(slice(1, -20),) * mask.ndim]
+    np.testing.assert_array_equal(unpadded[inner], refine(mask)[inner])
+
+
+@pytest.mark.parametrize("tree", TREES)
+def test_a_tighter_bound_deletes_the_same_and_joins_no_more(tree):
+    mask = broken_tree(*tree).broken > 0.5
+    results = [refine(mask, max_length=bound, remove_specks=True) for bound in (0, 5, None)]
+    assert len({(mask & ~result).tobytes() for result in results}) == 1
+    assert pieces(results[0]) >= pieces(results[1]) >= pieces(results[2]) < pieces(results[0])
+    assert not (results[0] & ~mask).any()
 
 
 def test_an_id_follows_the_content_and_is_the_same_in_another_process():

@@ -2,16 +2,17 @@ import numpy as np
 import pytest
 from shapes import cut_tube, pieces, tube
 
-from pnp_postprocess import apply_changes, find_label_changes
+from pnp_postprocess import apply_changes, assess_labels, find_gaps_between_labels
 from pnp_postprocess.core.grid import dilate
+from pnp_postprocess.morphology.shape import is_tubular
 
 both_dimensions = pytest.mark.parametrize("ndim", [2, 3])
 
 
-def refined(labels, *groups):
+def refined(labels, *groups, **options):
     labels = labels.astype(np.uint8)
     for group in groups:
-        changes = find_label_changes(labels, group, spacing=np.ones(labels.ndim))
+        changes = assess_labels(labels, group, spacing=None, **options).changes
         labels = apply_changes(labels, changes)
     return labels
 
@@ -50,7 +51,7 @@ def test_a_region_is_mended_across_its_labels():
 
 
 @both_dimensions
-def test_an_organ_and_its_lesions_stay_as_they_are(ndim):
+def test_an_organ_and_its_lesions_are_not_tubular(ndim):
     grid = np.indices((50, 50, 90)[-ndim:]).T
 
     def ball(x, radius, stretch=1):
@@ -60,17 +61,41 @@ def test_an_organ_and_its_lesions_stay_as_they_are(ndim):
         ).T
 
     labels = (ball(28, 14, 1.7) | ball(58, 5) | ball(80, 1)).astype(np.uint8)
-    assert find_label_changes(labels, [1], spacing=np.ones(ndim)) is None
+    assert not is_tubular(labels > 0, None)
 
 
 def test_a_small_component_that_hangs_on_another_class_stays():
     labels = tube((60, 80), 10, 2, 78) + 2 * tube((60, 80), 45, 2, 78)
     labels[42:44, 40] = labels[28:30, 40] = 1
-    result = refined(labels, (1,))
+    result = refined(labels, (1,), remove_specks=True)
     assert result[42:44, 40].all()
     assert not result[28:30, 40].any()
 
 
 def test_a_short_thick_artery_that_is_cut_still_counts_as_a_tube():
     labels = tube((20, 20, 40), (10, 10), 4, 18, 3.5) | tube((20, 20, 40), (10, 10), 21, 35, 3.5)
-    assert pieces(refined(labels, (1,))) == 1
+    assert is_tubular(labels, None)
+
+
+@both_dimensions
+def test_a_gap_between_two_classes_is_proposed(ndim):
+    labels = cut_tube(ndim) * np.where(np.arange(80) < 38, 1, 2)
+    (gap,) = find_gaps_between_labels(labels, [1, 2], spacing=None)
+    assert (gap.label, gap.reason) == (1, "gap between labels 1 and 2")
+    assert pieces(apply_changes(labels, [gap])) == 1
+    assert find_gaps_between_labels(np.minimum(labels, 1), [1, 2], spacing=None) == []
+
+
+def test_no_bridge_goes_around_a_crossing():
+    labels = cut_tube(2, gap=0).astype(np.uint8)
+    probabilities = 0.4 * tube(labels.shape, 14, 28, 50, 5) + 0.6 * labels
+    labels[:, 38:40] *= 3
+    found = assess_labels(labels, [1], spacing=None, probabilities=probabilities, strength="strong")
+    assert not [change for change in found.changes + found.proposals if change.kind == "bridge"]
+
+
+def test_nothing_changes_outside_the_field_of_view():
+    labels = np.concatenate([cut_tube(2), cut_tube(2)])
+    fov = np.indices(labels.shape)[0] < 30
+    result = refined(labels, (1,), fov=fov)
+    assert (pieces(result[:30]), pieces(result[30:])) == (1, 2)

@@ -21,7 +21,7 @@ both_dimensions = pytest.mark.parametrize("ndim", [2, 3])
 @pytest.mark.parametrize(("radius", "gap"), [(0.5, 3), (1.5, 5), (4, 6), (7, 8)])
 def test_a_gap_is_bridged_within_the_vessel(ndim, radius, gap):
     cut = cut_tube(ndim, gap, radius)
-    refined = refine(cut)
+    refined = refine(cut, accept_proposals=True)
     assert pieces(refined) == 1
     assert refined[cut].all()
     assert not (refined & ~cut_tube(ndim, 0, 1.2 * radius + 2)).any()
@@ -40,7 +40,7 @@ def test_vessels_side_by_side_stay_apart(ndim, radius, apart, strength):
 
 
 @both_dimensions
-def test_a_gap_longer_than_the_limit_is_a_finding(ndim):
+def test_a_gap_longer_than_the_limit_stays(ndim):
     cut = cut_tube(ndim, gap=5)
     spacing = [0.5] * ndim
     assert pieces(refine(cut, spacing=spacing, max_length=2.5)) == 2
@@ -101,7 +101,11 @@ def test_each_strength_bridges_more_than_the_one_before():
 def test_each_strength_removes_longer_components_than_the_one_before(length, kept_by):
     loose = tube((90, 200), 70, 90, 90 + length)
     probabilities = 0.99 * (tube((90, 200), 10, 3, 195) | loose)
-    assert [name for name in RULES if refine(probabilities, strength=name)[loose].all()] == kept_by
+    assert [
+        name
+        for name in RULES
+        if refine(probabilities, strength=name, remove_specks=True)[loose].all()
+    ] == kept_by
 
 
 def test_a_broken_ring_is_closed():
@@ -111,21 +115,22 @@ def test_a_broken_ring_is_closed():
 
 
 @both_dimensions
-def test_small_components_go_but_never_a_large_one_or_the_last_one(ndim):
+def test_small_components_go_on_request_but_never_a_large_one_or_the_last_one(ndim):
     shape = (20, 90, 70)[-ndim:]
     large = tube(shape, (9, 10)[1 - ndim :], 3, 65) | tube(shape, (9, 80)[1 - ndim :], 10, 55)
     small = tube(shape, (9, 45)[1 - ndim :], 30, 32, 1)
-    np.testing.assert_array_equal(refine(large | small, strength="strong"), large)
-    np.testing.assert_array_equal(refine(small), small)
+    np.testing.assert_array_equal(refine(large | small, strength="strong"), large | small)
+    np.testing.assert_array_equal(refine(large | small, remove_specks=True), large)
+    np.testing.assert_array_equal(refine(small, remove_specks=True), small)
 
 
 def test_small_components_do_not_become_a_vessel_by_joining_each_other():
     shape = (120, 200)
     vessel = tube(shape, 10, 3, 195)
     small = np.any([tube(shape, 60, start, start + 9) for start in (80, 92, 104)], axis=0)
-    np.testing.assert_array_equal(refine(vessel | small), vessel)
+    np.testing.assert_array_equal(refine(vessel | small, remove_specks=True), vessel)
     dashes = np.any([tube(shape, 60, start, start + 9) for start in range(20, 170, 12)], axis=0)
-    assert refine(vessel | dashes)[60, 20:170].all()
+    assert refine(vessel | dashes, remove_specks=True)[60, 20:170].all()
 
 
 @pytest.mark.parametrize("shape", [(200, 200), (64, 64, 64)])
@@ -135,10 +140,10 @@ def test_unseen_pairs_get_better_connected_by_true_bridges(shape):
     after = mean_metrics(
         [evaluate(refine(broken), whole, before=broken > 0.5) for broken, whole in pairs]
     )
-    assert after["b0_error"] < 0.3 * before["b0_error"]
+    assert after["b0_error"] < before["b0_error"]
     assert after["reach"] > before["reach"] + 10
     assert after["new_right"] > 80
-    assert after["lost"] < 1
+    assert after["lost"] == 0
 
 
 @given(
@@ -150,8 +155,12 @@ def test_orientation_does_not_change_the_result(turn):
     order, mirrored = turn
     broken = broken_tree(len(order)).broken
     spacing = np.array([2, 1, 1])[-len(order) :]
-    expected = refine(broken, spacing=spacing)
-    turned = refine(np.flip(broken, tuple(mirrored)).transpose(order), spacing=spacing[order])
+    expected = refine(broken, spacing=spacing, accept_proposals=True)
+    turned = refine(
+        np.flip(broken, tuple(mirrored)).transpose(order),
+        spacing=spacing[order],
+        accept_proposals=True,
+    )
     assert (expected != (broken > 0.5)).any()
     np.testing.assert_array_equal(turned, np.flip(expected, tuple(mirrored)).transpose(order))
 

@@ -3,6 +3,7 @@ import gzip
 import json
 import os
 import pickle
+from functools import partial
 from pathlib import Path
 
 import nibabel
@@ -11,12 +12,18 @@ import pytest
 import SimpleITK as sitk
 import tifffile
 from nnunetv2.imageio.reader_writer_registry import recursive_find_reader_writer_by_name
+from nnunetv2.postprocessing.remove_connected_components import (
+    remove_all_but_largest_component_from_segmentation,
+)
 from PIL import Image
 from scipy.spatial.transform import Rotation
 from shapes import broken_tree, cut_tube, pieces, tube
 
 from nnunet_curvi.io.formats.nifti import write_nifti
 from nnunet_curvi.io.masks import read_mask
+from nnunet_curvi.pipelines.determine import choice_for_model
+from nnunet_curvi.pipelines.parts.arguments import no_progress
+from nnunet_curvi.postprocessing import read_steps, reconnect_labels, write_steps
 from pnp_postprocess import refine
 
 CUT = cut_tube(2)
@@ -33,8 +40,8 @@ def save(name, mask=CUT):
     Image.fromarray(mask.astype(np.uint8)).save(name)
 
 
-def changes():
-    return list(csv.DictReader(Path("out/changes.csv").read_text("utf-8-sig").splitlines()))
+def changes(table="changes"):
+    return list(csv.DictReader(Path(f"out/{table}.csv").read_text("utf-8-sig").splitlines()))
 
 
 def with_palette(indices, palette):
@@ -94,7 +101,7 @@ def test_an_oblique_volume_keeps_its_geometry_and_the_record_has_world_coordinat
     curvi, name, value
 ):
     volume = sitk.GetImageFromArray(cut_tube(3) * value)
-    volume.SetSpacing((0.5, 0.5, 0.8))
+    volume.SetSpacing((0.5, 0.5, 0.55))
     volume.SetOrigin((-100.3, 20.7, 333.1))
     volume.SetDirection((Rotation.from_euler("xz", [0.3, 1]).as_matrix() * [1, -1, 1]).ravel())
     sitk.WriteImage(volume, name.lower())
@@ -106,7 +113,7 @@ def test_an_oblique_volume_keeps_its_geometry_and_the_record_has_world_coordinat
     for kept in ("GetOrigin", "GetSpacing", "GetDirection", "GetPixelID"):
         assert getattr(written, kept)() == getattr(given, kept)()
     labels = sitk.GetArrayFromImage(written)
-    np.testing.assert_array_equal(labels, refine(cut_tube(3), spacing=(0.8, 0.5, 0.5)) * value)
+    np.testing.assert_array_equal(labels, refine(cut_tube(3), spacing=(0.55, 0.5, 0.5)) * value)
     (row,) = changes()
     assert (row["change"], row["unit"], int(row["voxels"])) == (
         "bridge",
@@ -173,7 +180,7 @@ def test_regions_take_their_channels_from_dataset_json(curvi):
         "regions_class_order": [1, 2],
     }
     Path("in/dataset.json").write_text(json.dumps(description, ensure_ascii=False), "utf-8-sig")
-    curvi("refine", "-i", "in", "-o", "out")
+    curvi("refine", "-i", "in", "-o", "out", "--label", "Artère", "--label", "vein")
     assert [(row["class"], row["lowest_probability"]) for row in changes()] == [
         ("Artère", "0.01"),
         ("vein", "0.02"),
@@ -216,7 +223,11 @@ def test_bad_cases_are_named_and_the_others_finish(curvi):
     }
     for file, cause in causes.items():
         assert any(file in line and cause in line for line in lines), file
-    assert sorted(file.name for file in Path("out").glob("[!.]*")) == ["changes.csv", "good.png"]
+    assert sorted(file.name for file in Path("out").glob("[!.]*")) == [
+        "changes.csv",
+        "good.png",
+        "proposals.csv",
+    ]
     assert not Path("unpickled").exists()
 
 
@@ -285,7 +296,11 @@ def test_parts_share_the_cases(curvi):
     for name in "abc":
         save(f"in/{name}.png")
     curvi("refine", "-i", "in", "-o", "out", "-num_parts", 2, "-part_id", 1)
-    assert sorted(file.name for file in Path("out").glob("[!.]*")) == ["b.png", "changes.1.csv"]
+    assert sorted(file.name for file in Path("out").glob("[!.]*")) == [
+        "b.png",
+        "changes.1.csv",
+        "proposals.1.csv",
+    ]
 
 
 def test_determine_bridges_only_the_class_whose_gaps_are_false(curvi):
@@ -337,3 +352,104 @@ def test_flags_override_a_stored_step(curvi):
     stored = ("refine", "-i", "in", "-o", "out", "-pp_pkl_file", "in/postprocessing.pkl")
     assert "1 bridges" in curvi(*stored)
     assert "0 bridges" in curvi(*stored, "--max-length", 1)
+
+
+def test_several_classes_change_only_when_named(curvi):
+    save("in/case.png", np.concatenate([CUT, 2 * CUT]))
+    run = ("refine", "-i", "in", "-o", "out")
+    assert "name the vessels with --label" in curvi(*run)
+    assert changes() == []
+    assert "--label 3 names no class" in curvi(*run, "--label", 3, status=1)
+    assert "bridges up to 30" in curvi(*run, "--label", "all")
+    assert [row["class"] for row in changes()] == ["1", "2"]
+
+
+def test_a_class_that_is_not_tubular_gets_proposals_until_it_is_named(curvi):
+    y, x = np.indices((110, 160))
+    branch = tube((110, 160), 55, 50, 112) | tube((110, 160), 55, 116, 150)
+    save("in/case.png", (np.hypot(y - 55, x - 55) < 45) | branch)
+    assert "not tubular" in curvi("refine", "-i", "in", "-o", "out")
+    assert (len(changes()), len(changes("proposals"))) == (0, 1)
+    curvi("refine", "-i", "in", "-o", "out", "--label", 1)
+    assert (len(changes()), len(changes("proposals"))) == (1, 0)
+
+
+def test_the_record_describes_the_folder_and_an_edit_is_kept(curvi):
+    for name in "ab":
+        save(f"in/{name}.png")
+        curvi("refine", "-i", f"in/{name}.png", "-o", "out", "--report", "--change-maps")
+    assert [row["case"] for row in changes()] == ["a", "b"]
+    Path("out/changes.csv").write_text("my notes")
+    curvi("refine", "-i", "in", "-o", "out", "--max-length", 1)
+    assert Path("out/edited-1.changes.csv").read_text() == "my notes"
+    assert changes() == []
+    assert not [*Path("out").glob("*.html"), *Path("out/change_maps").glob("*.png")]
+
+
+def test_a_result_from_probabilities_is_not_overruled_by_its_mask(curvi):
+    save("in/case.png")
+    curvi("refine", "-i", "in", "-o", "once")
+    assert "refined with these settings before" in curvi("refine", "-i", "once", "-o", "out")
+    assert changes() == []
+
+
+def test_fov_confines_the_changes(curvi):
+    save("in/case.png", np.concatenate([CUT, CUT]))
+    save("fov/case.png", np.indices((60, 80))[0] < 30)
+    curvi("refine", "-i", "in", "-o", "out", "--fov", "fov")
+    assert [row["y"] for row in changes()] == ["14"]
+
+
+def test_label_confines_nnunets_own_step_and_no_step_is_skipped_in_silence(curvi):
+    save("in/case.png", np.concatenate([CUT, 2 * CUT]))
+    largest = (remove_all_but_largest_component_from_segmentation, {"labels_or_regions": [1, 2]})
+    ours = (reconnect_labels, {"labels": [2], "spacing": [1, 1, 1]})
+    write_steps(Path("steps.pkl"), [largest, ours])
+    printed = curvi("refine", "-i", "in", "-o", "out", "-pp_pkl_file", "steps.pkl", "--label", 1)
+    assert "leaves out the stored step for label 2" in printed
+    np.testing.assert_array_equal(np.array(Image.open("out/case.png"))[30:], 2 * CUT)
+
+
+@pytest.mark.parametrize("compared", ["probabilities", "the mask"])
+def test_a_choice_runs_on_the_input_that_it_was_made_for(curvi, compared):
+    vessel = np.float32(0.6 * CUT + 0.35 * cut_tube(2, gap=0))
+    save("in/case.png")
+    save("truth/case.png", cut_tube(2, gap=0))
+    archive = partial(np.savez, "in/case.npz", probabilities=np.stack([1 - vessel, vessel]))
+    if compared == "probabilities":
+        archive()
+    curvi("determine", "-i", "in", "-ref", "truth")
+    archive()
+    printed = curvi("refine", "-i", "in", "-o", "out", "-pp_pkl_file", "in/postprocessing.pkl")
+    assert "1 bridges" in printed
+    assert f"from {compared}" in printed
+
+
+def test_the_stored_spacing_is_in_the_readers_axis_order(curvi):
+    affine = np.array([[0, 0, 1.2, 0], [1.0, 0, 0, 0], [0, 1.1, 0, 0], [0, 0, 0, 1]])
+    write_nifti(cut_tube(3, radius=1), Path("in/case.nii.gz"), affine)
+    write_nifti(cut_tube(3, gap=0, radius=1), Path("truth/case.nii.gz"), affine)
+    Path("in/plans.json").write_text('{"image_reader_writer": "NibabelIOWithReorient"}')
+    curvi("determine", "-i", "in", "-ref", "truth")
+    reader = recursive_find_reader_writer_by_name("NibabelIOWithReorient")()
+    ((_, stored),) = read_steps(Path("in/postprocessing.pkl"))
+    np.testing.assert_allclose(stored["spacing"], reader.read_seg("in/case.nii.gz")[1]["spacing"])
+
+
+def test_a_model_gets_its_choice_once_and_determines_own_goes_first(curvi, monkeypatch):
+    model = Path("results/Dataset001_A/Trainer__plans__2d")
+    for folder, mask in (
+        (model / "fold_0/validation", CUT),
+        (Path("preprocessed/Dataset001_A/gt_segmentations"), cut_tube(2, gap=0)),
+    ):
+        folder.mkdir(parents=True)
+        save(folder / "case.png", mask)
+    monkeypatch.setenv("nnUNet_preprocessed", "preprocessed")
+    assert choice_for_model(model, ["1"], no_progress) is None
+    made = choice_for_model(model, ["0"], no_progress)
+    written = made.stat().st_mtime_ns
+    assert len(read_steps(made)) == 1
+    assert choice_for_model(model, ["0"], no_progress).stat().st_mtime_ns == written
+    theirs = model / "crossval_results_folds_0"
+    curvi("determine", "-i", model / "fold_0/validation", "-ref", folder, "-o", theirs)
+    assert choice_for_model(model, ["0"], no_progress).parent == theirs

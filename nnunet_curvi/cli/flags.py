@@ -22,8 +22,20 @@ MaxLength = Annotated[
 Postprocessing = Annotated[
     Path | None, Option("-pp_pkl_file", help="Do what `curvi determine` chose.")
 ]
+MinConfidence = Annotated[
+    float | None,
+    Option(min=0, max=1, help="An addition with less is only proposed. Default: 0.8, in 3D 0.7."),
+]
+RemoveSpecks = Annotated[
+    bool, Option("--remove-specks", help="Also delete small components that join no vessel.")
+]
+AcceptProposals = Annotated[
+    bool,
+    Option("--accept-proposals", help="Make the proposed changes too. This closes occlusions."),
+]
 OnlyLabels = Annotated[
-    list[int] | None, Option("--label", help="Refine this label alone. Repeat it for several.")
+    list[str] | None,
+    Option("--label", help="A vessel class, by label or name, or `all`. Repeat it for several."),
 ]
 ChangeMaps = Annotated[
     bool,

@@ -1,4 +1,4 @@
-"""A change as a row of `changes.csv`, and as a label in a change map."""
+"""A change as a row of `changes.csv` or `proposals.csv`, and as a label in a change map."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -25,6 +25,10 @@ COLUMNS = (
     "unit",
     "voxels",
     "lowest_probability",
+    "id",
+    "confidence",
+    "reason",
+    "needs",
 )
 CHANGE_CODES = {"bridge": 2, "extension": 3, "removal": 4}  # 1 is what was kept
 
@@ -40,6 +44,8 @@ def change_row(case: Case, structure: Structure, change: Change) -> dict[str, An
         row.update(length=change.length, unit=case.geometry.unit)
     row["voxels"] = len(change.voxels)
     row["lowest_probability"] = None if case.probabilities is None else change.lowest_probability
+    row.update(id=change.id, confidence=change.confidence, reason=change.reason)
+    row["needs"] = " ".join(change.needs)
     return row
 
 

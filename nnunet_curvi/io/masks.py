@@ -95,6 +95,11 @@ def labels_on_grid(path: Path, image: Image) -> np.ndarray:
     return read_mask(path, image).labels
 
 
+def field_of_view(path: Path | None, image: Image) -> np.ndarray | None:
+    """True inside the field of view that a file gives for `image`. None without a file."""
+    return None if path is None else labels_on_grid(path, image) != 0
+
+
 def _read_labelled(path: Path) -> Image:
     """A case's folder may hold a DICOM SEG beside its series, or a mask for each class."""
     if not path.is_dir():

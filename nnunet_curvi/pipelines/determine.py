@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from nnunet_curvi.io.case import Case
 from nnunet_curvi.io.discovery import find_cases, partners
 from nnunet_curvi.io.log import log, timed
 from nnunet_curvi.io.mask_set import MaskSet
-from nnunet_curvi.io.safely import keep_earlier, write_json
+from nnunet_curvi.io.probabilities import aligned, find_probabilities, read_probabilities
+from nnunet_curvi.io.safely import keep_earlier, read_json, write_json
 from nnunet_curvi.io.schema import SchemaLookup
 from nnunet_curvi.nnunet.folders import chosen_folds, dataset_folder, model_folder
 from nnunet_curvi.nnunet.versions import require_supported_nnunet
@@ -18,6 +20,10 @@ from nnunet_curvi.pipelines.parts.arguments import Progress, StrPath, no_progres
 from nnunet_curvi.pipelines.parts.batch import Batch
 from pnp_postprocess.core.errors import InputError
 from pnp_postprocess.core.grid import as_triple
+
+STEPS_FILE = "postprocessing.pkl"
+# Of the folders in a model: where nnU-Net keeps the file, and where `predict` keeps its own choice.
+FOLDER_PREFIXES = ("crossval_results", "curvi_choice")
 
 
 @dataclass(frozen=True)
@@ -70,13 +76,61 @@ def determine(
         raise InputError(
             "Name a trained model with -d, or predictions with -i and their labels with -ref."
         )
+    target = (optional_path(output) or default_output) / STEPS_FILE
+    return _compare(
+        files, references, target, origin, dataset_json, max_length, reconnector, progress
+    )
+
+
+def choice_for_model(model: Path, folds: Sequence[str], progress: Progress) -> Path | None:
+    """The `postprocessing.pkl` that `determine` chose for a trained model, if it can have one.
+
+    Where the folds have held-out predictions and no choice yet, it is made now. It then goes into
+    a folder of its own, so that nnU-Net's file stays as it is.
+    """
+    predictions = [file for fold in folds for file in (model / f"fold_{fold}").glob("validation/*")]
+    newest = max((file.stat().st_mtime for file in predictions), default=0)
+    theirs, ours = (_choice_folder(model, folds, prefix) / STEPS_FILE for prefix in FOLDER_PREFIXES)
+    for file in (theirs, ours):
+        summary = file.with_suffix(".json")
+        is_ours = file.exists() and summary.exists() and "comparison" in read_json(summary)
+        if is_ours and (file == theirs or file.stat().st_mtime >= newest):
+            return file
+    if "all" in folds or not predictions:
+        return None
+    try:
+        references = dataset_folder("nnUNet_preprocessed", model.parent.name) / "gt_segmentations"
+        files, _ = _cross_validation(model, folds)
+        log.info("Choosing the postprocessing on the validation predictions, once for this model.")
+        return _compare(files, references, ours, model, None, None, None, progress).file
+    except InputError as error:
+        log.warning(f"The postprocessing could not be chosen, so the defaults apply. {error}")
+        return None
+
+
+def _compare(
+    files: dict[str, Path],
+    references: Path,
+    target: Path,
+    origin: Path,
+    dataset_json: StrPath | None,
+    max_length: float | None,
+    reconnector: StrPath | None,
+    progress: Progress,
+) -> Postprocessing:
     truths = partners(files, references)
-    target = (optional_path(output) or default_output) / "postprocessing.pkl"
     schemas = SchemaLookup.find(optional_path(dataset_json), origin, references)
     batch = Batch(progress)
     masks = MaskSet([*files.values(), *truths.values()], schemas)
-    spacing, present = _survey(files, masks, batch)
+    spacing, present = _survey(files, masks, batch, reorients=_reader_reorients(origin))
     schema = masks.schema(present, origin)
+    archives = {name: found for name, file in files.items() if (found := find_probabilities(file))}
+    if len(archives) < len(files):
+        archives = {}
+        log.info(
+            "Not every case has probabilities, so the choice is for masks alone. nnU-Net saves "
+            "them with --npz in validation, and with --save_probabilities in prediction."
+        )
 
     from nnunet_curvi.evaluation.reference import Reference
     from nnunet_curvi.evaluation.selection import Candidates, Scores
@@ -89,10 +143,14 @@ def determine(
         for structure in schema.structures
     ]
 
-    def score_case(name: str) -> dict[Candidates, Scores]:
+    def score_case(name: str) -> dict[Candidates, dict[str, Scores]]:
         reference = Reference(truths[name], masks, files[name], ignore=schema.ignore)
-        labels = masks.read(files[name], reference.mask.image).labels
-        return {candidates: candidates.score(labels, reference) for candidates in per_class}
+        mask = masks.read(files[name], reference.mask.image)
+        probabilities = None
+        if archive := archives.get(name):
+            probabilities = aligned(read_probabilities(archive), mask, schema, archive)
+        case = Case(name, reference.mask.image.geometry, mask.labels, probabilities=probabilities)
+        return {candidates: candidates.score(case, reference) for candidates in per_class}
 
     with timed(f"Comparing on {len(files)} cases"):
         scored = batch.all(files, "Comparing", score_case).values()
@@ -125,15 +183,34 @@ def _cross_validation(
         for fold in folds
         for name, file in find_cases(model / f"fold_{fold}" / "validation").items()
     }
-    return files, model / f"crossval_results_folds_{'_'.join(folds)}"
+    return files, _choice_folder(model, folds, FOLDER_PREFIXES[0])
 
 
-def _survey(files: dict[str, Path], masks: MaskSet, batch: Batch) -> tuple[list[float], set[int]]:
-    """The cases' median spacing, and every label that occurs."""
+def _choice_folder(model: Path, folds: Sequence[str], prefix: str) -> Path:
+    return model / f"{prefix}_folds_{'_'.join(folds)}"
+
+
+def _reader_reorients(origin: Path) -> bool:
+    """Whether nnU-Net turns these cases to RAS before it hands them to a stored step."""
+    folder = origin.resolve() if origin.is_dir() else origin.resolve().parent
+    plans = (folder.parents[1] if folder.name == "validation" else folder) / "plans.json"
+    return plans.exists() and read_json(plans).get("image_reader_writer", "").endswith("Reorient")
+
+
+def _survey(
+    files: dict[str, Path], masks: MaskSet, batch: Batch, *, reorients: bool
+) -> tuple[list[float], set[int]]:
+    """The cases' median spacing in the axis order of nnU-Net's reader, and every label."""
 
     def read(name: str) -> tuple[np.ndarray, list[int]]:
         mask = masks.read(files[name])
-        return as_triple(mask.image.spacing, 1.0), mask.classes
+        spacing = as_triple(mask.image.spacing, 1.0)
+        if reorients and mask.image.affine is not None:
+            from nibabel.orientations import io_orientation
+
+            world_axes = io_orientation(mask.image.affine)[:, 0]  # of the file's x, y and z
+            spacing = spacing[::-1][np.argsort(world_axes)][::-1]
+        return spacing, mask.classes
 
     spacings, classes = zip(*batch.all(files, "Reading", read).values(), strict=True)
     return np.median(spacings, axis=0).tolist(), set().union(*classes)

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from nnunet_curvi.io.case import Case
 from nnunet_curvi.io.discovery import case_name, find_channels, first_channels, partners
-from nnunet_curvi.io.log import timed
+from nnunet_curvi.io.log import log, timed
+from nnunet_curvi.io.masks import field_of_view
 from nnunet_curvi.io.output import OutputFormat
 from nnunet_curvi.io.probabilities import aligned
 from nnunet_curvi.io.safely import copy_file
@@ -13,6 +14,7 @@ from nnunet_curvi.io.schema import LabelSchema
 from nnunet_curvi.io.stamps import stamp_of
 from nnunet_curvi.nnunet.folders import FINAL_CHECKPOINT, chosen_folds, model_folders
 from nnunet_curvi.nnunet.versions import require_supported_nnunet
+from nnunet_curvi.pipelines.determine import choice_for_model
 from nnunet_curvi.pipelines.parts.arguments import Progress, StrPath, no_progress, optional_path
 from nnunet_curvi.pipelines.parts.batch import Batch, share_of
 from nnunet_curvi.pipelines.parts.destination import Destination
@@ -39,7 +41,11 @@ def predict(
     output_format: str | None = None,
     strength: str | None = None,
     max_length: float | None = None,
-    labels: Sequence[int] | None = None,
+    min_confidence: float | None = None,
+    remove_specks: bool = False,
+    accept_proposals: bool = False,
+    labels: Sequence[int | str] | None = None,
+    fov: StrPath | None = None,
     reconnector: StrPath | None = None,
     postprocessing: StrPath | None = None,
     change_maps: bool = False,
@@ -50,6 +56,9 @@ def predict(
     progress: Progress = no_progress,
 ) -> RefinedCases:
     """Predict with a trained nnU-Net model, and reconnect the result with its probabilities.
+
+    A single model is refined as `determine` chose for it, unless an argument says how to refine.
+    If it has held-out validation predictions and no such choice yet, that is made first.
 
     The predictions before refinement go to the subfolder `unrefined`. The arguments that are not
     listed here are those of `refine`.
@@ -78,12 +87,20 @@ def predict(
     source = Path(source)
     previous_stage = optional_path(previous_stage)
     channels = share_of(find_channels(source), num_parts, part_id)
+    fov = optional_path(fov)
+    fov_files = partners(first_channels(channels), fov)
     result_format = OutputFormat(output_format)
-    destination = Destination(Path(output), source, previous_stage)
+    destination = Destination(Path(output), source, previous_stage, fov)
     unrefined = destination.folder / "unrefined"
     folders = model_folders(model, dataset, trainer, plans, configuration)
     members = {folder: chosen_folds(folder, folds, checkpoint) for folder in folders}
     coarse = partners(first_channels(channels), previous_stage)
+
+    own_settings = (strength, min_confidence, labels, reconnector, postprocessing)
+    if len(members) == 1 and not accept_proposals and all(value is None for value in own_settings):
+        postprocessing = choice_for_model(folders[0], members[folders[0]], progress)
+        if postprocessing:
+            log.info(f"Refining as {postprocessing} says.")
 
     with timed("Loading the model"):
         import torch
@@ -96,6 +113,9 @@ def predict(
         refiner = Refiner(
             strength=strength,
             max_length=max_length,
+            min_confidence=min_confidence,
+            remove_specks=remove_specks,
+            accept_proposals=accept_proposals,
             labels=labels,
             reconnector=reconnector,
             postprocessing=postprocessing,
@@ -135,11 +155,14 @@ def predict(
                     with guarded(file):
                         write(file)
             probabilities = aligned(prediction.probabilities, mask, schema, channels[name][0])
-            case = Case(name, mask.image.geometry, mask.labels, prediction.scans, probabilities)
+            inside = field_of_view(fov_files.get(name), mask.image)
+            case = Case(
+                name, mask.image.geometry, mask.labels, prediction.scans, probabilities, inside
+            )
             like = result_format.applied_to(mask, schema, prediction.scans)
             return writer.write_case(refiner.refine(case, schema), target, like=like)
 
-        scans = stamp_of([*channels[name], coarse.get(name)])
+        scans = stamp_of([*channels[name], coarse.get(name), fov_files.get(name)])
         return run_once(target, weights, (settings, scans), work)
 
     batch = Batch(progress)

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from nnunet_curvi.io.case import Case
-from nnunet_curvi.io.discovery import find_cases, without_suffix
+from nnunet_curvi.io.discovery import find_cases, partners, without_suffix
 from nnunet_curvi.io.formats.tiff import copy_spacing_file
 from nnunet_curvi.io.log import timed
 from nnunet_curvi.io.mask_set import MaskSet
+from nnunet_curvi.io.masks import field_of_view
 from nnunet_curvi.io.output import OutputFormat, own_suffix
 from nnunet_curvi.io.probabilities import aligned, find_probabilities, read_probabilities
 from nnunet_curvi.io.scans import read_with_scans, scans_of
@@ -17,7 +18,7 @@ from nnunet_curvi.pipelines.parts.arguments import Progress, StrPath, no_progres
 from nnunet_curvi.pipelines.parts.batch import Batch, share_of
 from nnunet_curvi.pipelines.parts.destination import Destination
 from nnunet_curvi.pipelines.parts.results import RefinedCases
-from nnunet_curvi.pipelines.parts.resuming import Record, run_once
+from nnunet_curvi.pipelines.parts.resuming import Record, record_of, run_once
 
 
 def refine(
@@ -28,7 +29,11 @@ def refine(
     output_format: str | None = None,
     strength: str | None = None,
     max_length: float | None = None,
-    labels: Sequence[int] | None = None,
+    min_confidence: float | None = None,
+    remove_specks: bool = False,
+    accept_proposals: bool = False,
+    labels: Sequence[int | str] | None = None,
+    fov: StrPath | None = None,
     reconnector: StrPath | None = None,
     postprocessing: StrPath | None = None,
     masks_only: bool = False,
@@ -40,7 +45,7 @@ def refine(
     part_id: int = 0,
     progress: Progress = no_progress,
 ) -> RefinedCases:
-    """Reconnect segmentation files, and list every change in `changes.csv`.
+    """Reconnect segmentation files, and list all in `changes.csv` and `proposals.csv`.
 
     A case that an earlier call finished with the same inputs and settings is not redone.
 
@@ -51,7 +56,11 @@ def refine(
         output_format: "dicom-seg" or "seg.nrrd". Default: that of each segmentation.
         strength: "gentle", "normal" (the default) or "strong".
         max_length: of a bridge, in mm, or pixels without a spacing. Default: 20 typical radii.
-        labels: refine only these.
+        min_confidence: below which an addition is only proposed. Default: the strength's.
+        remove_specks: also delete the small components that nothing could join to a vessel.
+        accept_proposals: also make the proposals within each class, possible findings included.
+        labels: the vessel classes, by label or name, or `["all"]`. Needed if there are several.
+        fov: masks of the field of view, outside which nothing changes.
         reconnector: a file from `export_reconnector`, in place of the shipped one.
         postprocessing: a `postprocessing.pkl` whose steps to run. `strength`, `max_length` and
             `reconnector` override what it stores.
@@ -71,8 +80,10 @@ def refine(
     all_files = find_cases(source)
     files = share_of(all_files, num_parts, part_id)
     scans = scans_of(all_files, images)
+    fov = optional_path(fov)
+    fov_files = partners(all_files, fov)
     result_format = OutputFormat(output_format)
-    destination = Destination(Path(output), source, images)
+    destination = Destination(Path(output), source, images, fov)
     schemas = SchemaLookup.find(optional_path(dataset_json), source)
     masks = MaskSet(all_files.values(), schemas)
 
@@ -82,6 +93,9 @@ def refine(
     refiner = Refiner(
         strength=strength,
         max_length=max_length,
+        min_confidence=min_confidence,
+        remove_specks=remove_specks,
+        accept_proposals=accept_proposals,
         labels=labels,
         reconnector=reconnector,
         postprocessing=postprocessing,
@@ -101,14 +115,18 @@ def refine(
             probabilities = None
             if archive:
                 probabilities = aligned(read_probabilities(archive), mask, schema, archive)
-            case = Case(name, mask.image.geometry, mask.labels, channels, probabilities)
-            refinement = refiner.refine(case, schema)
+            inside = field_of_view(fov_files.get(name), mask.image)
+            case = Case(name, mask.image.geometry, mask.labels, channels, probabilities, inside)
+            # Its mask alone must not overrule what was decided with the probabilities.
+            is_final = record_of(file).get("settings") == refiner.fingerprint
+            refinement = refiner.refine(case, schema, is_final=is_final)
             copy_spacing_file(file, target)
             like = result_format.applied_to(mask, schema, channels)
             return writer.write_case(refinement, target, like=like)
 
         inputs = [file, archive] if archive else [file]
-        settings = (refiner.fingerprint, writer, schemas, stamp_of([file, *scans[name]]))
+        stamp = stamp_of([file, *scans[name], fov_files.get(name)])
+        settings = (refiner.fingerprint, writer, schemas, stamp)
         return run_once(target, inputs, settings, work)
 
     batch = Batch(progress)

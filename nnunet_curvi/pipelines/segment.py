@@ -9,7 +9,7 @@ import pnp_postprocess
 from nnunet_curvi.io.conversion import lossless_suffix, write_lossless
 from nnunet_curvi.io.discovery import find_cases, partners
 from nnunet_curvi.io.formats import read_image
-from nnunet_curvi.io.log import timed
+from nnunet_curvi.io.log import log, timed
 from nnunet_curvi.io.masks import labels_on_grid
 from nnunet_curvi.io.stamps import stamp_of
 from nnunet_curvi.pipelines.parts.arguments import (
@@ -24,6 +24,7 @@ from nnunet_curvi.pipelines.parts.destination import Destination
 from nnunet_curvi.pipelines.parts.resuming import Record, run_once
 
 WHITE = 255
+NEARLY_EMPTY = 1e-4  # of the image. A wrong polarity is the usual cause.
 
 
 def segment(
@@ -78,6 +79,11 @@ def segment(
                     reconnector=prior,
                     device=device,
                 )
+                if mask.mean() < NEARLY_EMPTY:
+                    log.warning(
+                        f"{target.name} is empty or nearly so. If the image shows vessels, say "
+                        "whether they are bright or dark with --structures."
+                    )
                 # White shows in an image viewer; volumes open as label maps.
                 write_lossless(mask * np.uint8(WHITE if suffix == ".png" else 1), image, target)
             return {}

@@ -33,7 +33,7 @@ def refinement_section(
 
 def write_refinement_report(path: Path, sections: Sequence[Section]) -> None:
     summaries = [section["rows"][0] for section in sections]
-    totals = {key: sum(summary[key] for summary in summaries) for key in summaries[0]}
+    totals = {key: sum(summary.get(key, 0) for summary in summaries) for key in summaries[0]}
     write_page(
         path,
         "Refinement",

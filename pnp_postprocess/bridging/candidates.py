@@ -33,9 +33,9 @@ class Candidates:
     lowest_probabilities: np.ndarray  # refined
 
     def path(self, bridge: int) -> np.ndarray:
-        """The voxels between a bridge's ends, in order."""
+        """The voxels of a bridge in order, with both its ends."""
         first, second = (trace(self.forest, node) for node in self.nodes[bridge])
-        return np.concatenate([first[::-1], second])
+        return np.concatenate([self.ends[bridge, :1], first[::-1], second, self.ends[bridge, 1:]])
 
 
 def cost_budget(weighted_length: np.ndarray, rules: Rules) -> np.ndarray:

@@ -26,7 +26,7 @@ def heads_for(draft: Draft, ends: np.ndarray, rules: Rules) -> bool:
         return False
 
     own, other = draft.group_at(ends)
-    if own == other or draft.groups.length[[own, other]].min() < rules.improbable_length:
+    if own == other or draft.groups.length[[own, other]].min() < rules.long_vessel:
         return True
     # Of two long vessels side by side, the tail is as near to the other vessel as the tip is.
     tail = tail[:: len(tail) // TAIL_SAMPLES + 1]

@@ -1,7 +1,6 @@
 """The sizes of a mask's components, and of the groups into which bridges join them."""
 
 import copy
-import itertools
 
 import numpy as np
 
@@ -20,8 +19,6 @@ class Groups:
         length: in radii, of a typical vessel with the same volume.
         weighted_length: the length times the mean refined probability.
         longest_member: the length of the group's longest component.
-        reaches_border: of the grid.
-        attached: to the forbidden mask, and so to something else such as another class.
     """
 
     def __init__(self, grid: PaddedGrid) -> None:
@@ -40,12 +37,6 @@ class Groups:
         probability_sums = np.bincount(components, grid.refined_probability[grid.foreground])
         self.weighted_length = self.length * (probability_sums / np.maximum(voxel_counts, 1))
 
-        self.reaches_border = np.zeros(len(self.of), bool)
-        for axis, side in itertools.product(range(ndim), (1, -2)):
-            self.reaches_border[grid.components.reshape(grid.shape).take(side, axis)] = True
-        self.attached = np.zeros(len(self.of), bool)
-        if grid.forbidden is not None:
-            self.attached[components[grid.forbidden[tuple(indices)]]] = True
         self._members: dict[int, list[int]] = {}  # only of the groups that have grown
 
     def copy(self) -> "Groups":
@@ -61,5 +52,5 @@ class Groups:
         self.of[moved] = large
         self._members.setdefault(large, [large]).extend(moved)
         self.longest_member[large] = self.longest_member[[small, large]].max()
-        for total in (self.length, self.weighted_length, self.attached, self.reaches_border):
+        for total in (self.length, self.weighted_length):
             total[large] += total[small]

@@ -1,9 +1,12 @@
 """The read-only arrays that every step of bridging works from, addressed by flat indices."""
 
+from functools import cached_property
+
 import numpy as np
 
-from pnp_postprocess.core.grid import flat_offsets, neighbour_offsets
+from pnp_postprocess.core.grid import flat_offsets, neighbour_offsets, true_indices
 from pnp_postprocess.morphology.components import label_components
+from pnp_postprocess.morphology.graph import CenterlineGraph
 
 
 class PaddedGrid:
@@ -16,7 +19,10 @@ class PaddedGrid:
         passable: flat; the voxels that a path may enter.
         foreground: the flat indices of the mask's voxels.
         forbidden: without the border; voxels that belong to something else, such as another class.
+        outside: without the border; voxels that lie beyond the edge of the image.
         moves: the steps `(n, ndim)` to a neighbour. `offsets` has them as flat differences.
+        faces: those of the offsets that cross a face.
+        graph: the mask's centerline.
         spacing: in units of the finest voxel edge, as is the structure's typical `radius`.
     """
 
@@ -27,6 +33,8 @@ class PaddedGrid:
         refined_probability: np.ndarray,
         forbidden: np.ndarray | None,
         *,
+        outside: np.ndarray,
+        graph: CenterlineGraph,
         spacing: np.ndarray,
         radius: float,
     ) -> None:
@@ -34,13 +42,17 @@ class PaddedGrid:
         self.shape = components.shape
         self.components = components.reshape(-1)
         self.refined_probability = np.pad(refined_probability, 1).reshape(-1)
-        self.passable = np.pad(~mask if forbidden is None else ~(mask | forbidden), 1).reshape(-1)
+        self._occupied = mask if forbidden is None else mask | forbidden
+        self.passable = np.pad(~(self._occupied | outside), 1).reshape(-1)
         self.foreground = np.flatnonzero(self.components)
         for shared in (self.components, self.refined_probability, self.passable, self.foreground):
             shared.flags.writeable = False
         self.forbidden = forbidden
+        self.outside = outside
         self.moves = neighbour_offsets(mask.ndim)
         self.offsets = flat_offsets(self.shape)
+        self.faces = self.offsets[np.abs(self.moves).sum(axis=1) == 1]
+        self.graph = graph
         self.spacing = spacing
         self.radius = radius
         self._input_probability = input_probability  # seldom read, so not worth a padded copy
@@ -48,6 +60,37 @@ class PaddedGrid:
     def indices(self, flat: np.ndarray) -> np.ndarray:
         """Indices `(..., ndim)` into the arrays as they were given, without the border."""
         return np.stack(np.unravel_index(flat, self.shape), axis=-1) - 1
+
+    def flat(self, indices: np.ndarray) -> np.ndarray:
+        """The reverse of `indices`. What lies outside the grid falls on its border."""
+        return np.asarray(np.ravel_multi_index(tuple(indices.T + 1), self.shape, "clip"))
+
+    def points(self, flat: np.ndarray) -> np.ndarray:
+        return self.indices(flat) * self.spacing
+
+    def length_of(self, path: np.ndarray) -> float:
+        return float(np.linalg.norm(np.diff(self.points(path), axis=0), axis=1).sum())
+
+    def voxels_at(self, points: np.ndarray) -> np.ndarray:
+        return self.flat(np.rint(points / self.spacing).astype(int))
+
+    @cached_property
+    def node_components(self) -> np.ndarray:
+        """The component of each node of the graph."""
+        return self.components[self.flat(self.graph.voxels)]
+
+    def component_voxels_near(self, node: int, distance: float) -> np.ndarray:
+        """The indices of a node's component, within a box around the node."""
+        centre = self.graph.voxels[node] + 1
+        reach = (distance / self.spacing).astype(int)
+        corner = np.maximum(centre - reach, 0)
+        box = self.components.reshape(self.shape)[tuple(map(slice, corner, centre + reach + 1))]
+        return true_indices(box == self.node_components[node]) + corner - 1
+
+    @cached_property
+    def occupied(self) -> np.ndarray:
+        """Flat; the mask together with what is forbidden."""
+        return np.pad(self._occupied, 1).reshape(-1)
 
     def input_probability_at(self, flat: np.ndarray) -> np.ndarray:
         return self._input_probability[tuple(self.indices(flat).T)]

@@ -1,15 +1,12 @@
-"""Give a path the width that the refined probability shows around it."""
+"""Turn a path and its course into voxels."""
 
 import numpy as np
 
+from pnp_postprocess.bridging.course import Course
 from pnp_postprocess.bridging.padded_grid import PaddedGrid
 from pnp_postprocess.bridging.walks import displacement
 from pnp_postprocess.core.compiled import kernel
-
-WIDEST = 1.5  # radii on each side of the path
-# Beside a faint stretch of the path, this share of its probability is enough,
-FAINT_PATH_SHARE = 0.75
-FAINT_PATH_NARROWING = 3  # but the width allowed there is smaller by this factor.
+from pnp_postprocess.core.grid import as_triple
 
 
 def rasterize(
@@ -18,26 +15,49 @@ def rasterize(
     group_of: np.ndarray,
     *,
     path: np.ndarray,
-    ends: np.ndarray,
+    course: Course,
     component: int,
-    threshold: float,
 ) -> np.ndarray:
     """Add a path to `component` in `components`, and return the voxels that were not yet set.
 
-    The path widens over the voxels whose refined probability is at least `threshold`. The widening
-    stays between the two ends, and never touches a component of another group.
+    The path grows, face to face, into the tube around its course. What it gains never touches a
+    component of another group.
     """
-    faces = grid.offsets[np.abs(grid.moves).sum(axis=1) == 1]
     return _rasterize(
-        (components, grid.passable, grid.refined_probability),
-        (grid.offsets, faces, *grid.shape[-2:]),
+        (components, grid.passable, group_of),
+        (grid.offsets, grid.faces, *grid.shape[-2:]),
         path,
-        ends,
+        as_triple(course.points + grid.spacing, 0.0),  # the grid has a border of one voxel
+        course.radii,
+        as_triple(grid.spacing, 1.0),
         int(component),
-        group_of,
-        int(np.ceil(WIDEST * grid.radius)),
-        threshold,
     )
+
+
+def face_connected(grid: PaddedGrid, components: np.ndarray, path: np.ndarray) -> np.ndarray:
+    """The path with each diagonal step taken axis by axis, through the most probable voxels.
+
+    A path from a vessel that is itself connected only diagonally stays as it is.
+    """
+    if not components[path[0] + grid.faces].any():
+        return path
+    strides = np.abs(grid.faces[: len(grid.shape)])
+    steps = np.diff(grid.indices(path), axis=0) * strides
+    connected = [int(path[0])]
+    for goal, moves in zip(path[1:].tolist(), steps.tolist(), strict=True):
+        moves = [move for move in moves if move]
+        while len(moves) > 1:
+            at = connected[-1]
+            free = [m for m in moves if components[at + m] or grid.passable[at + m]]
+            if not free:
+                break
+            best = max(
+                free, key=lambda m: (components[at + m] != 0, grid.refined_probability[at + m])
+            )
+            moves.remove(best)
+            connected.append(at + best)
+        connected.append(goal)
+    return np.array(connected)
 
 
 @kernel()
@@ -45,37 +65,46 @@ def _rasterize(
     arrays: tuple[np.ndarray, np.ndarray, np.ndarray],
     geometry: tuple[np.ndarray, np.ndarray, int, int],
     path: np.ndarray,
-    ends: np.ndarray,
+    points: np.ndarray,
+    radii: np.ndarray,
+    spacing: np.ndarray,
     component: int,
-    group_of: np.ndarray,
-    layers: int,
-    threshold: float,
 ) -> np.ndarray:
-    components, passable, probability = arrays
+    components, passable, group_of = arrays
     offsets, faces, height, width = geometry
-    group = group_of[component]
-    dz, dy, dx = displacement(ends[0], ends[1], height, width)
-    span = np.sqrt(dz * dz + dy * dy + dx * dx)
-    added = [at for at in path if not components[at]]
-    components[np.array(added)] = component
-    front = [(at, np.float64(min(threshold, FAINT_PATH_SHARE * probability[at]))) for at in added]
-    for layer in range(layers):
-        next_front = front[:0]
-        for at, needed in front:
-            if needed < threshold and FAINT_PATH_NARROWING * layer >= layers:
+    added = [path[0]][:0]
+    for at in path:
+        if not components[at]:
+            components[at] = component
+            added.append(at)
+    grown = 0
+    while grown < len(added):
+        for face in faces:
+            to = added[grown] + face
+            if components[to] or not passable[to]:
                 continue
-            for face in faces:
-                to = at + face
-                z, y, x = displacement(ends[0], to, height, width)
-                between_ends = -1 <= (dz * z + dy * y + dx * x) / span <= span + 1
-                free = passable[to] and not components[to]
-                wanted = between_ends and free and probability[to] >= needed
-                if wanted and not _touches_another_group(components, to, offsets, group_of, group):
-                    components[to] = component
-                    added.append(to)
-                    next_front.append((to, needed))
-        front = next_front
+            z, y, x = displacement(0, to, height, width)
+            if _is_in_tube(
+                z * spacing[0], y * spacing[1], x * spacing[2], points, radii
+            ) and not _touches_another_group(
+                components, to, offsets, group_of, group_of[component]
+            ):
+                components[to] = component
+                added.append(to)
+        grown += 1
     return np.array(added)
+
+
+@kernel()
+def _is_in_tube(z: float, y: float, x: float, points: np.ndarray, radii: np.ndarray) -> bool:
+    """The tube's ends are flat, so that it does not thicken the vessels that it joins."""
+    nearest = 0
+    least = np.inf
+    for i in range(len(points)):
+        squared = (points[i, 0] - z) ** 2 + (points[i, 1] - y) ** 2 + (points[i, 2] - x) ** 2
+        if squared < least:
+            nearest, least = i, squared
+    return 0 < nearest < len(points) - 1 and least <= radii[nearest] ** 2
 
 
 @kernel()

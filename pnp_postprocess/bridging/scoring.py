@@ -64,11 +64,13 @@ def _ridge_directions(grid: PaddedGrid, voxels: np.ndarray) -> np.ndarray:
     """The ridge width test: in how many directions the probability stays high outside the mask.
 
     It looks just over a radius away. A thin ridge goes on in two directions at most, and a blurred
-    patch in many.
+    patch in many. So may a patch that the edge of the image cuts off.
     """
-    padded_indices = grid.indices(voxels) + 1
+    indices = grid.indices(voxels)
     directions = np.zeros(len(voxels), int)
     for move in grid.moves * np.ceil((grid.radius + 1) / grid.spacing).astype(int):
-        at = np.ravel_multi_index(tuple((padded_indices + move).T), grid.shape, "clip")
-        directions += (grid.refined_probability[at] >= RIDGE_PROBABILITY) & grid.passable[at]
+        at = grid.flat(indices + move)
+        is_high = (grid.refined_probability[at] >= RIDGE_PROBABILITY) & grid.passable[at]
+        within = (indices + move).clip(0, np.subtract(grid.outside.shape, 1))
+        directions += is_high | grid.outside[tuple(within.T)]
     return directions

@@ -61,3 +61,8 @@ def dilate(mask: np.ndarray) -> np.ndarray:
         wider[:-1] |= source[1:]
         mask = wider.swapaxes(0, axis)
     return mask
+
+
+def true_indices(mask: np.ndarray) -> np.ndarray:
+    """As `np.argwhere`, and several times as fast for a volume."""
+    return np.stack(np.unravel_index(np.flatnonzero(mask), mask.shape), axis=1)

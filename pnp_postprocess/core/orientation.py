@@ -8,16 +8,19 @@ SPACING_DECIMALS = 4  # voxel edges that agree to this many decimals count as eq
 
 
 class CanonicalOrientation:
-    """Crops to the mask, and orders and mirrors the axes by the mask's own moments.
+    """Crops to the mask plus a margin, and orders and mirrors the axes by the mask's own moments.
 
     Neither the network nor a search's ties are symmetric. In this orientation, a flipped or
-    transposed input gives the flipped or transposed result.
+    transposed input gives the flipped or transposed result. The margin is filled in where
+    the array has no room for it, so padding the input changes nothing either.
     """
 
     def __init__(self, mask: np.ndarray, spacing: np.ndarray, margin: int) -> None:
-        self.box = bounding_box(mask, margin)
-        cropped = mask[self.box]
-        self.shape = np.array(cropped.shape)
+        tight = bounding_box(mask)
+        cropped = mask[tight]
+        margins = np.ceil(margin / spacing.round(SPACING_DECIMALS)).astype(int)
+        self.shape = cropped.shape + 2 * margins
+        self.corner = np.array([side.start for side in tight]) - margins
         first_moments = []
         second_moments = []
         for axis, size in enumerate(cropped.shape):
@@ -32,12 +35,18 @@ class CanonicalOrientation:
         )
         self.spacing = spacing[self.order]
 
-    def view(self, array: np.ndarray) -> np.ndarray:
-        """An array of the mask's shape, cropped and turned."""
-        return np.flip(array[self.box], tuple(np.flatnonzero(self.mirrored))).transpose(self.order)
+    def view(self, array: np.ndarray, outside: float = 0) -> np.ndarray:
+        """A cropped and turned copy of an array of the mask's shape."""
+        start = np.maximum(self.corner, 0)
+        stop = np.minimum(self.corner + self.shape, array.shape)
+        turned = np.full(self.shape[self.order], outside, array.dtype)
+        unturned = turned.transpose(np.argsort(self.order))
+        unturned = np.flip(unturned, tuple(np.flatnonzero(self.mirrored)))
+        place = tuple(map(slice, start - self.corner, stop - self.corner))
+        unturned[place] = array[tuple(map(slice, start, stop))]
+        return turned
 
     def original(self, voxels: np.ndarray) -> np.ndarray:
         """The indices `(..., ndim)` in the whole array of voxels of the view."""
         voxels = voxels[..., np.argsort(self.order)]
-        corner = [side.start for side in self.box]
-        return np.where(self.mirrored, self.shape - 1 - voxels, voxels) + corner
+        return np.where(self.mirrored, self.shape - 1 - voxels, voxels) + self.corner

@@ -3,6 +3,8 @@
 import cc3d
 import numpy as np
 
+from pnp_postprocess.core.grid import true_indices
+
 
 def label_components(mask: np.ndarray, *, diagonal: bool = True) -> tuple[np.ndarray, int]:
     """Number the connected components from 1, and count them."""
@@ -22,6 +24,5 @@ def split_by_component(voxels: np.ndarray, components: np.ndarray) -> list[np.nd
 
 def component_voxels(components: np.ndarray) -> list[np.ndarray]:
     """The indices `(n, ndim)` of each numbered component."""
-    flat = np.flatnonzero(components)
-    voxels = np.stack(np.unravel_index(flat, components.shape), axis=1)
-    return split_by_component(voxels, components.ravel()[flat])
+    voxels = true_indices(components)
+    return split_by_component(voxels, components[tuple(voxels.T)])

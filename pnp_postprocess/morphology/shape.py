@@ -5,9 +5,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from pnp_postprocess.core.grid import bounding_box, dilate
+from pnp_postprocess.core.grid import bounding_box
 from pnp_postprocess.core.inputs import Spacing, spatial, spatial_spacing
 from pnp_postprocess.morphology.components import label_components
+from pnp_postprocess.morphology.graph import CenterlineGraph
 from pnp_postprocess.morphology.skeleton import skeletonize
 
 # By dimension: the factor by which voxel faces overstate a smooth surface,
@@ -30,6 +31,10 @@ LARGEST_CELL = 5  # voxels
 
 def cross_section(radius: float, ndim: int) -> float:
     return 2 * radius if ndim == 2 else math.pi * radius**2
+
+
+def radius_of_cross_section(area: float, ndim: int) -> float:
+    return area / 2 if ndim == 2 else math.sqrt(area / math.pi)
 
 
 def _tube_radius(
@@ -118,10 +123,7 @@ def is_tubular(mask: np.ndarray, spacing: Spacing) -> bool:
 
 def centerline_radii(mask: np.ndarray, spacing: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The centerline's points and the radius at each, both in the units of the spacing."""
-    from scipy.spatial import cKDTree  # slow to import, and refinement does not need it
-
-    points = np.argwhere(skeletonize(mask)) * spacing
-    outside = np.argwhere(dilate(mask) & ~mask) * spacing
-    if not len(outside):
-        return points[:0], np.empty(0)
-    return points, cKDTree(outside).query(points)[0] - spacing.min() / 2
+    if mask.all():
+        return np.empty((0, mask.ndim)), np.empty(0)
+    graph = CenterlineGraph(skeletonize(mask), mask, spacing)
+    return graph.points, graph.radii

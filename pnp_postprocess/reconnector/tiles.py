@@ -12,6 +12,11 @@ from pnp_postprocess.core.grid import bounding_box
 TILE_VOXELS = {2: 2**19, 3: 2**21}
 FAINTEST = 0.02  # the network runs only where it can see an input probability above this
 
+# Where only gaps are looked at, in the solver's voxels:
+SITE_BLOCK = 64  # the edge of the blocks that share a tile
+SITE_REACH = 8  # how far around a site the output is wanted
+SITE_MARGIN = 8  # further input. The network sees further still, but with little effect.
+
 Box = tuple[slice, ...]
 
 
@@ -53,6 +58,21 @@ def find_tiles(probability: np.ndarray, *, stride: int, receptive_radius: int) -
                 for side, outer, seen in zip(block, window, in_sight, strict=True)
             )
             yield Tile(core, aligned(core, margin))
+
+
+def tiles_near(sites: np.ndarray, shape: tuple[int, ...], factors: np.ndarray) -> Iterator[Tile]:
+    """Tiles around the indices `sites` of an array that the solver shrinks by `factors`."""
+    edges, reach, margin = (size * factors for size in (SITE_BLOCK, SITE_REACH, SITE_MARGIN))
+    for block in itertools.product(*map(range, -(-np.array(shape) // edges))):
+        low = block * edges
+        high = np.minimum(low + edges, shape)
+        near = sites[((sites >= low - reach) & (sites < high + reach)).all(axis=1)]
+        if len(near):
+            # Rounding to the reach keeps a tile the same when its sites shift a little.
+            start = np.maximum((near.min(axis=0) - reach) // reach * reach, low)
+            stop = np.minimum(-(-(near.max(axis=0) + 1 + reach) // reach) * reach, high)
+            window = map(slice, np.maximum(start - margin, 0), np.minimum(stop + margin, shape))
+            yield Tile(tuple(map(slice, start, stop)), tuple(window))
 
 
 def _blocks(shape: tuple[int, ...], stride: int) -> Iterator[Box]:

@@ -26,11 +26,16 @@ LOWEST_RATIO = 0.05  # of contrast to threshold, which keeps its logarithm finit
 DECISION_MARGIN = 0.01  # keeps the input probability on the side that total variation chose
 # An image's noise makes more small components and false ridges than a network's prediction has.
 NOISY_RULES = Rules(
+    min_confidence=0.0,
+    thick_radius=np.inf,  # every bridge here follows the image
+    large_tree_length=np.inf,
+    rounds=1,
+    skips_noise=False,
     join_budget=3.0,
     join_probability=3e-3,
     loop_probability=0.5,
     extension_probability=NEVER,
-    width_probability=0.4,
+    long_vessel=50.0,
     small_length=30.0,
     improbable_length=50.0,
     input_share=0.25,
@@ -86,6 +91,7 @@ def segment(
             _input_probability(contrast, u > FOREGROUND_THRESHOLD),
             spacing=contrast.spacing,
             strength=NOISY_RULES,
+            remove_specks=True,
             reconnector=prior,
             device=device,
         )

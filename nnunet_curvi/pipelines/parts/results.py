@@ -11,6 +11,7 @@ class RefinedCase:
     components_before: int
     components_after: int
     changes: list[dict[str, Any]]  # its rows of `changes.csv`
+    proposals: list[dict[str, Any]]  # and of `proposals.csv`
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class RefinedCases:
     cases: dict[str, RefinedCase]
     changes_csv: Path | None = None  # None if no case was refined
     report: Path | None = None
+    proposals_csv: Path | None = None
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 With it a stopped run resumes, and an image that someone else wrote or edited is never replaced.
 """
 
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
@@ -10,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from nnunet_curvi.io.log import log
-from nnunet_curvi.io.safely import digest, read_json, write_json
+from nnunet_curvi.io.safely import copy_file, digest, read_json, write_json
 from pnp_postprocess.core.errors import InputError
 
 Record = dict[str, Any]  # must survive a round trip through JSON
@@ -44,6 +45,44 @@ def guarded(image: Path, note: Record | None = None) -> Iterator[Path]:
     write_json(_note_file(image), (note or {}) | {"digest": digest(image)})
 
 
+def record_of(image: Path) -> Record:
+    """The record of the work that wrote an image. Empty if the image is not as that left it."""
+    note = _read_note(image)
+    return note.get("record", {}) if note and note.get("digest") == digest(image) else {}
+
+
+def records_in(folder: Path) -> list[Record]:
+    """The records of all images that we wrote into a folder, and that are still there."""
+    images = (folder / note.stem for note in sorted((folder / ".curvi").glob("*.json")))
+    return [_read_note(image).get("record", {}) for image in images if image.exists()]
+
+
+@contextmanager
+def renewed(file: Path) -> Iterator[Path]:
+    """Write a table or a page within. One that was edited is first copied to another name."""
+    _keep_if_edited(file)
+    yield file
+    write_json(_note_file(file), {"digest": digest(file)})
+
+
+def clear(file: Path) -> None:
+    """Remove a file that no longer describes its folder. One that was edited is renamed."""
+    _keep_if_edited(file)
+    file.unlink(missing_ok=True)
+
+
+def _keep_if_edited(file: Path) -> None:
+    if file.exists() and _read_note(file).get("digest") != digest(file):
+        copies = (file.with_name(f"edited-{number}.{file.name}") for number in itertools.count(1))
+        copy = next(copy for copy in copies if not copy.exists())
+        copy_file(file, copy)
+        log.warning(f"{file} is not as curvi left it, and is kept as {copy.name}.")
+
+
+def _read_note(image: Path) -> Record:
+    return read_json(_note_file(image)) if _note_file(image).exists() else {}
+
+
 def _note_file(image: Path) -> Path:
     return image.parent / ".curvi" / f"{image.name}.json"
 
@@ -52,7 +91,7 @@ def _checked_note(image: Path) -> Record:
     """The note on an image, empty if there is no image. Raises if the two disagree."""
     if not image.exists():
         return {}
-    note = read_json(_note_file(image)) if _note_file(image).exists() else {}
+    note = _read_note(image)
     if not note.get("unfinished") and note.get("digest") != digest(image):
         raise InputError(
             f"{image} exists, and is not as curvi left it. Delete it, or give -o another place."

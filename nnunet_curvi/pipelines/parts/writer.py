@@ -1,4 +1,4 @@
-"""The files of a refinement: masks, change maps, `changes.csv` and the report."""
+"""The files of a refinement: masks, change maps, the two tables and the report."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -14,9 +14,11 @@ from nnunet_curvi.io.tables import write_csv
 from nnunet_curvi.pipelines.parts.destination import Destination
 from nnunet_curvi.pipelines.parts.refiner import Refinement
 from nnunet_curvi.pipelines.parts.results import RefinedCase, RefinedCases
-from nnunet_curvi.pipelines.parts.resuming import Record, guarded
+from nnunet_curvi.pipelines.parts.resuming import Record, clear, guarded, records_in, renewed
 from nnunet_curvi.report.refinement import refinement_section, write_refinement_report
 from pnp_postprocess.morphology.components import label_components
+
+TABLES = ("changes", "proposals")
 
 
 @dataclass(frozen=True)
@@ -28,16 +30,30 @@ class RefinementWriter:
         """Write one case in the format of `like`. Returns what `write_run` needs of it."""
         case = refinement.case
         changes = [change for _, change in refinement.changes]
+        map_file = target.parent / "change_maps" / (case_name(target) + lossless_suffix(like.image))
         if self.change_maps:
-            name = case_name(target) + lossless_suffix(like.image)
-            with guarded(target.parent / "change_maps" / name) as file:
-                write_change_map(like, changes, file)
+            with guarded(map_file):
+                write_change_map(like, changes, map_file)
         like.write(refinement.labels, target)
+        if not self.change_maps:
+            clear(map_file)
 
         summary = _summary(refinement)
         log.info(f"{target.name}: {_describe(refinement, summary)}")
-        rows = [change_row(case, structure, change) for structure, change in refinement.changes]
-        record: Record = {"file": target.name, "summary": summary, "changes": rows}
+        for warning in refinement.warnings:
+            log.warning(f"{target.name}: {warning}.")
+        rows, proposals = (
+            [change_row(case, structure, change) for structure, change in entries]
+            for entries in (refinement.changes, refinement.proposals)
+        )
+        record: Record = {
+            "case": case.name,
+            "file": target.name,
+            "settings": refinement.settings,
+            "summary": summary,
+            "changes": rows,
+            "proposals": proposals,
+        }
         if self.report:
             record["section"] = refinement_section(case, refinement.labels, changes, rows, summary)
         return record
@@ -45,28 +61,45 @@ class RefinementWriter:
     def write_run(
         self, records: Mapping[str, Record], destination: Destination, part_id: int | None
     ) -> RefinedCases:
-        """Write the files that cover all cases. Each part of a split run has its own."""
+        """Write the files that cover the folder, with the cases that earlier runs left in it.
+
+        A single output file has its own, and so has each part of a split run.
+        """
         if not records:
             return RefinedCases({})
+        listed = list(records.values())
+        if part_id is None and not destination.file:
+            listed = [record for record in records_in(destination.folder) if "summary" in record]
+        part = "" if part_id is None else f".{part_id}"
+        changes, proposals = (destination.extra(f"{kind}{part}.csv") for kind in TABLES)
+        page = destination.extra(f"report{part}.html")
+        for table, kind in zip((changes, proposals), TABLES, strict=True):
+            with renewed(table):
+                write_csv(table, COLUMNS, (row for one in listed for row in one.get(kind, ())))
+        log.info(f"Every change is listed in {changes}, and every proposal in {proposals}")
+        if self.report:
+            with renewed(page):
+                write_refinement_report(page, list(map(_section, listed)))
+            log.info(f"The report is {page}")
+        else:
+            clear(page)
         cases = {
             name: RefinedCase(
                 destination.folder / record["file"],
                 record["summary"]["components before"],
                 record["summary"]["components after"],
                 record["changes"],
+                record.get("proposals", []),
             )
             for name, record in records.items()
         }
-        part = "" if part_id is None else f".{part_id}"
-        table = destination.extra(f"changes{part}.csv")
-        write_csv(table, COLUMNS, (row for case in cases.values() for row in case.changes))
-        log.info(f"Every change is listed in {table}")
-        if not self.report:
-            return RefinedCases(cases, table)
-        page = destination.extra(f"report{part}.html")
-        write_refinement_report(page, [record["section"] for record in records.values()])
-        log.info(f"The report is {page}")
-        return RefinedCases(cases, table, page)
+        return RefinedCases(cases, changes, page if self.report else None, proposals)
+
+
+def _section(record: Record) -> Record:
+    """A case that was refined without a report has its counts and no pictures."""
+    name = record.get("case", record["file"])
+    return record.get("section") or {"name": name, "rows": [record["summary"]]}
 
 
 def _summary(refinement: Refinement) -> dict[str, int]:
@@ -75,14 +108,23 @@ def _summary(refinement: Refinement) -> dict[str, int]:
         "components before": label_components(refinement.case.labels)[1],
         "components after": label_components(refinement.labels)[1],
         **{f"{kind}s": counts[kind] for kind in CHANGE_CODES},
+        "proposals": len(refinement.proposals),
     }
 
 
 def _describe(refinement: Refinement, summary: Mapping[str, int]) -> str:
+    findings = sum(change.is_possible_finding for _, change in refinement.proposals)
     clauses = [
         f"{summary['components before']} -> {summary['components after']} components",
         ", ".join(f"{summary[f'{kind}s']} {kind}s" for kind in CHANGE_CODES),
-        "from the mask" if refinement.case.probabilities is None else "from probabilities",
-        *(f"class {s.name} is not tubular and stays as it is" for s in refinement.not_tubular),
+        f"{summary['proposals']} proposals"
+        + f", {findings} of them possible findings" * bool(findings),
     ]
-    return f"{'; '.join(clauses)} ({refinement.seconds:.1f} s)"
+    if refinement.max_lengths:
+        unit = refinement.case.geometry.unit
+        clauses += [
+            "from probabilities" if refinement.used_probabilities else "from the mask",
+            f"bridges up to {max(refinement.max_lengths):.3g} {unit} long, "
+            f"vessels thick from {refinement.thick_diameter:.3g} {unit}",
+        ]
+    return f"{'; '.join(clauses + refinement.notes)} ({refinement.seconds:.1f} s)"
