@@ -24,7 +24,7 @@ class Rules:
 
     # Possible findings, which are only proposed unless the input probability shows the vessel.
     thick_radius: float = 2.0  # in voxels: a network seldom loses so thick a vessel by mistake
-    large_tree_length: float = 60.0
+    large_tree_length: float = 100.0
     large_tree_share: float = 0.2  # of the largest tree
 
     # The solver.

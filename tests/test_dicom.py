@@ -49,7 +49,7 @@ AXES = {
 LABELS = np.zeros(VOLUME.shape, np.uint8)
 LABELS[1, 1:3, 2:6] = LABELS[1, 3, 2] = 1
 LABELS[4, 5:8, 9:11] = 3
-REFINE = ("refine", "-i", "in", "-o", "out", "--max-length", 0, "--label", 9)
+REFINE = ("refine", "-i", "in", "-o", "out", "--max-length", 0)
 
 
 @pytest.fixture(autouse=True)
@@ -279,7 +279,7 @@ def test_a_seg_needs_its_own_series(curvi):
     assert "--images names none" in curvi(*as_seg, status=1)
     assert "is not DICOM" in curvi(*as_seg, "--images", "in", status=1)
     curvi(*as_seg, "--images", "scans")
-    again = ("refine", "-i", "out", "-o", "again", "--label", 9, "--images")
+    again = ("refine", "-i", "out", "-o", "again", "--max-length", 0, "--images")
     assert "different scans" in curvi(*again, "others", status=1)
     curvi(*again, "scans")
     assert_same_points(points_in_seg("again/a.dcm")["3"], points_of(LABELS == 3, np.eye(3)))

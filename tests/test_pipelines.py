@@ -64,7 +64,7 @@ def test_evaluate_and_determine_return_what_they_wrote():
     assert scores.mean[0]["b0_error"] == 1
     best = pipelines.determine(source="cut", references="whole")
     (step,) = pickle.loads(best.file.read_bytes())[1]
-    assert best.chosen == {"1": step["strength"]}
+    assert best.chosen == {"1": f"confidence {step['min_confidence']}"}
 
 
 def test_failed_cases_come_with_the_result_of_the_others():

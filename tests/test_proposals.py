@@ -34,7 +34,7 @@ def test_a_thick_vessel_is_mended_where_the_probabilities_show_it(ndim):
 
 
 def test_two_large_trees_are_only_proposed_for_joining():
-    trees = tube((30, 300), 14, 4, 148) | tube((30, 300), 14, 152, 296)
+    trees = tube((30, 400), 14, 4, 198) | tube((30, 400), 14, 202, 396)
     found = assess(trees)
     assert found.changes == []
     assert [change.reason for change in found.proposals] == [

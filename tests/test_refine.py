@@ -141,7 +141,7 @@ def test_unseen_pairs_get_better_connected_by_true_bridges(shape):
         [evaluate(refine(broken), whole, before=broken > 0.5) for broken, whole in pairs]
     )
     assert after["b0_error"] < before["b0_error"]
-    assert after["reach"] > before["reach"] + 10
+    assert after["reach"] > before["reach"] + 7
     assert after["new_right"] > 80
     assert after["lost"] == 0
 

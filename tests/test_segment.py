@@ -80,3 +80,12 @@ def test_command_writes_png_for_a_2d_image_and_keeps_a_volumes_format(scan, curv
     stack = read_mask(tmp_path / "out/stack.nii.gz")
     np.testing.assert_allclose(stack.image.spacing, [0.7, 0.5, 0.5])
     assert stack.labels[11, 14, 10:30].all()
+
+
+@pytest.mark.parametrize("contrast", [0, 40])
+def test_an_empty_mask_gets_a_warning_that_names_the_polarity(contrast, curvi, tmp_path):
+    image = np.full((96, 96), 100, np.uint8)
+    image[46:49] -= contrast
+    Image.fromarray(image).save(tmp_path / "scan.png")
+    printed = curvi("segment", "-i", tmp_path / "scan.png", "-o", tmp_path / "out")
+    assert ("--structures" in printed) == (contrast == 0)

@@ -112,7 +112,19 @@ def test_refine_keeps_layers_and_keys_and_renews_the_extents(curvi):
     keys = {"Segment0_Extent": "0 1 0 1 0 1", "Segment0_Tags": "Status:done|", "Site": "B"}
     segments = [("artery", 1, 0), ("clot", 1, 1), ("unused", 2, 0)]
     save("labels/a.seg.nrrd", np.stack([cut, clot], -1), segments, **keys)
-    curvi("refine", "-i", "labels", "-o", "out", "--label", 1, "--label", 4, "--change-maps")
+    curvi(
+        "refine",
+        "-i",
+        "labels",
+        "-o",
+        "out",
+        "--label",
+        1,
+        "--label",
+        4,
+        "--change-maps",
+        "--accept-proposals",
+    )
     header, layers = parse("out/a.seg.nrrd")
     assert pieces(layers[..., 0]) == 1
     np.testing.assert_array_equal(layers[..., 1], clot)
