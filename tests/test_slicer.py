@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import SimpleITK as sitk
+import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
@@ -14,6 +15,7 @@ from shapes import cut_tube, pieces
 from nnunet_curvi.io.masks import read_mask
 from nnunet_curvi.io.segments import Drawing, flattened, layered
 from nnunet_curvi.pipelines import evaluate
+from pnp_postprocess import InputError
 
 AXES = Rotation.from_euler("xz", [0.3, 1]).as_matrix() * [0.5, -0.5, 0.8]
 ORIGIN = np.array([-10, 20, 30.0])
@@ -151,3 +153,23 @@ def test_regions_are_written_as_named_and_coloured_segments_in_their_place(curvi
         layer, value = (int(header[f"Segment{number}_{key}"]) for key in ("Layer", "LabelValue"))
         assert header[f"Segment{number}_Name"] == name
         np.testing.assert_array_equal(layers[..., layer] == value, mask)
+
+
+def test_segments_take_the_labels_that_dataset_json_gives_their_names():
+    save("images/a.nii.gz", 3 * ARTERY)
+    labels = {"background": 0, "vein": 1, "bile duct": 2, "artery": 3}
+    Path("images/dataset.json").write_text(json.dumps({"labels": labels}))
+    save("labels/a.seg.nrrd", ARTERY, [("artery", 1, 0)])
+    scores = evaluate("images", "labels", "scores", report=False).cases
+    assert [row["dice"] for row in scores if row["class"] == "artery"] == [100]
+    save("labels/a.seg.nrrd", np.stack([ARTERY, VEIN], -1), [("artery", 1, 0), ("vein", 1, 1)])
+    with pytest.raises(InputError, match="'artery' and 'vein' overlap"):
+        evaluate("images", "labels", "scores", report=False)
+
+
+def test_a_segmentation_of_a_tiff_is_not_mirrored_against_it(curvi):
+    calibration = {"axes": "ZYX", "unit": "mm", "spacing": 2}
+    tifffile.imwrite("labels/a.tif", np.uint8(ARTERY), imagej=True, metadata=calibration)
+    curvi("refine", "-i", "labels", "-o", "out", "--output-format", "seg.nrrd")
+    stack, written = (sitk.ReadImage(file) for file in ("labels/a.tif", "out/a.seg.nrrd"))
+    assert written.GetDirection() == stack.GetDirection()

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from pnp_postprocess.core.errors import InputError
 
@@ -30,11 +30,21 @@ def visible_entries(folder: Path) -> list[Path]:
     return sorted(entry for entry in folder.iterdir() if not entry.name.startswith("."))
 
 
-def files_within(path: Path) -> list[Path]:
+def files_within(path: Path) -> Iterator[Path]:
     """The file itself, or a folder's files at any depth, but for hidden ones."""
     if not path.is_dir():
-        return [path]
-    return [file for entry in visible_entries(path) for file in files_within(entry)]
+        yield path
+        return
+    for entry in visible_entries(path):
+        yield from files_within(entry)
+
+
+def holds_dicom(path: Path) -> bool:
+    """Whether a DICOM file is found there. What may not be opened, as `lost+found`, has none."""
+    try:
+        return any(map(is_dicom, files_within(path)))
+    except PermissionError:
+        return False
 
 
 @contextmanager
@@ -94,10 +104,13 @@ def is_segmentation(header: "Dataset") -> bool:
     return "SegmentSequence" in header
 
 
-def is_slice(path: Path) -> bool:
-    """Whether a DICOM file is one plane of a volume, and so no case by itself."""
+def kind_of(path: Path) -> Literal["slice", "segmentation", "other"]:
+    """A slice is one plane of a volume, and so no case by itself."""
     try:
         header = read_header(path)
     except InputError:
-        return False  # it is reported when its case is read
-    return "ImagePositionPatient" in header and "PerFrameFunctionalGroupsSequence" not in header
+        return "other"  # it is reported when its case is read
+    if is_segmentation(header):
+        return "segmentation"
+    is_plane = "ImagePositionPatient" in header and "PerFrameFunctionalGroupsSequence" not in header
+    return "slice" if is_plane else "other"

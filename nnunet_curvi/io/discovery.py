@@ -7,10 +7,9 @@ from pathlib import Path
 
 from nnunet_curvi.io.dicom_files import (
     files_within,
+    holds_dicom,
     is_dicom,
-    is_segmentation,
-    is_slice,
-    read_header,
+    kind_of,
     visible_entries,
 )
 from nnunet_curvi.io.log import log
@@ -55,7 +54,7 @@ def case_name(path: Path) -> str:
 
 def is_dicom_case(path: Path) -> bool:
     """Whether a case's path is read as DICOM: a folder, or a DICOM file of any name."""
-    return path.is_dir() or (suffix_of(path) in ("", DICOM_SUFFIX) and is_dicom(path))
+    return path.is_dir() or (suffix_of(path) in ("", DICOM_SUFFIX) and holds_dicom(path))
 
 
 def is_one_case(source: Path) -> bool:
@@ -89,12 +88,14 @@ def _listing(source: Path, scans: bool) -> tuple[dict[str, Path], list[Path]]:
     twins = [file for file in found if case_name(file) in segmented]
     if len(twins) > len(segmented):
         found = [f for f in found if f not in twins or (suffix_of(f) == SLICER_SUFFIX) != scans]
-    if source.is_dir() and any(map(is_slice, dicom)):
+    if source.is_dir() and "slice" in map(kind_of, dicom):
         found.append(source)
     else:
-        found += dicom
+        found += [file for file in dicom if not scans or kind_of(file) != "segmentation"]
         if scans or not found:
-            found += [e for e in entries if e.is_dir() and any(map(is_dicom, files_within(e)))]
+            # One with our notes holds the results of an earlier run.
+            folders = (entry for entry in entries if entry.is_dir() and holds_dicom(entry))
+            found += [folder for folder in folders if not (folder / ".curvi").exists()]
     cases: dict[str, Path] = {}
     for path in sorted(found):
         name = case_name(path.resolve() if path == source and path.is_dir() else path)
@@ -111,7 +112,7 @@ def _listing(source: Path, scans: bool) -> tuple[dict[str, Path], list[Path]]:
 def find_masks_within(folder: Path) -> dict[str, Path]:
     """The label files in one case's folder. Empty if the folder is itself a series of masks."""
     dicom = filter(is_dicom, files_within(folder))
-    if segs := [file for file in dicom if is_segmentation(read_header(file))]:
+    if segs := [file for file in dicom if kind_of(file) == "segmentation"]:
         if len(segs) > 1:
             raise InputError(f"{folder} holds {len(segs)} DICOM SEGs. Keep one there.")
         return {case_name(segs[0]): segs[0]}

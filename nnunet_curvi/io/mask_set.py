@@ -55,6 +55,9 @@ class MaskSet:
             return mask
         self._has_names = True
         agreed = self._conventions.numbering.labels
+        for label in mask.classes:
+            if mask.meanings[label] not in agreed:
+                self._check_unknown(path, label, sorted(mask.meanings[label]))
         changes = {label: agreed.get(meaning, label) for label, meaning in mask.meanings.items()}
         if len(set(changes.values())) < len(changes):
             raise InputError(
@@ -81,6 +84,17 @@ class MaskSet:
         meanings = {label: names for names, label in self._conventions.numbering.labels.items()}
         unnamed = {label: frozenset([str(label)]) for label in present}
         return LabelSchema.of_meanings(unnamed | meanings)
+
+    def _check_unknown(self, path: Path, label: int, names: list[str]) -> None:
+        """For segments that `dataset.json` does not name."""
+        if len(names) > 1:
+            raise InputError(
+                f"{names[0]!r} and {names[1]!r} overlap in {path}, and dataset.json has no label "
+                "for that. Describe them there as regions, or remove the overlap."
+            )
+        if names != [str(label)]:
+            message = f"dataset.json has no {names[0]!r}, so that segment counts as label {label}."
+            self._tell_once(logging.WARNING, message)
 
     def _tell_once(self, level: int, message: str) -> None:
         if message not in self._told:

@@ -10,11 +10,14 @@ from nnunet_curvi.io.discovery import (
     DICOM_SUFFIX,
     ONE_FILE_SUFFIXES,
     SLICER_SUFFIX,
+    TIFF_SUFFIXES,
     is_dicom_case,
+    suffix_of,
     without_suffix,
 )
 from nnunet_curvi.io.formats.dicom.seg_writer import write_seg
 from nnunet_curvi.io.formats.slicer import segmentation_image
+from nnunet_curvi.io.geometry import LPS_TO_RAS
 from nnunet_curvi.io.image import Image
 from nnunet_curvi.io.masks import Mask
 from nnunet_curvi.io.schema import LabelSchema
@@ -61,17 +64,24 @@ class OutputFormat:
         colours = {segment.name: segment.colour for segment in mask.image.segments}
 
         def write(labels: np.ndarray, path: Path) -> None:
-            drawings = (
+            layers, segments = layered(
                 Drawing(s.name, value, s.mask(labels), colours.get(s.name))
                 for s, value in zip(schema.structures, _values(schema), strict=True)
             )
             if as_dicom:
-                write_seg(list(drawings), scans[0], path)
+                write_seg(layers, segments, scans[0], path)
             else:
-                layers, segments = layered(drawings)
-                segmentation_image(path, layers, mask.image.affine, segments).write(layers, path)
+                affine = _affine_in_slicer(scans[0] if scans else mask.image)
+                segmentation_image(path, layers, affine, segments).write(layers, path)
 
         return replace(mask, writer=write)
+
+
+def _affine_in_slicer(image: Image) -> np.ndarray | None:
+    """A TIFF has only a spacing, and ITK lays its axes along LPS."""
+    if image.affine is not None and suffix_of(image.path) in TIFF_SUFFIXES:
+        return LPS_TO_RAS @ image.affine
+    return image.affine
 
 
 def _values(schema: LabelSchema) -> Sequence[int]:

@@ -27,10 +27,6 @@ class Drawing(NamedTuple):
     mask: np.ndarray
     colour: Colour | None = None
 
-    @property
-    def shown_colour(self) -> Colour:
-        return self.colour or default_colour(self.value)
-
 
 def default_colour(value: int) -> Colour:
     return colorsys.hsv_to_rgb((value - 1) * GOLDEN_TURN % 1, 0.75, 0.9)
@@ -48,7 +44,8 @@ def layered(drawings: Iterable[Drawing]) -> tuple[np.ndarray, list[Segment]]:
         if drawing.value > np.iinfo(layers[index].dtype).max:
             layers[index] = layers[index].astype(np.uint16)
         layers[index][drawing.mask] = drawing.value
-        segments.append(Segment(drawing.name, drawing.value, index, drawing.shown_colour))
+        colour = drawing.colour or default_colour(drawing.value)
+        segments.append(Segment(drawing.name, drawing.value, index, colour))
     return np.stack(layers, axis=-1), segments
 
 

@@ -16,7 +16,7 @@ from nnunet_curvi.io.formats.dicom.planes import Frame, frames_of
 from nnunet_curvi.io.image import Image
 from nnunet_curvi.io.placement import moved
 from nnunet_curvi.io.safely import replacing
-from nnunet_curvi.io.segments import Drawing
+from nnunet_curvi.io.segments import Segment
 from pnp_postprocess.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -39,21 +39,21 @@ MAY_BE_EMPTY = (
 )
 
 
-def write_seg(drawings: Sequence[Drawing], scan: Image, path: Path) -> None:
-    """Write a binary segment for each drawing, which lies on the grid of `scan`."""
+def write_seg(layers: np.ndarray, segments: Sequence[Segment], scan: Image, path: Path) -> None:
+    """Write binary segments, whose layers lie on the grid of `scan`."""
     import highdicom
 
     assert scan.dicom is not None
     with confidential(scan.path, "has a header on which no DICOM SEG can be based"):
         sources, order = _sources(scan)
-        masks = np.zeros((len(order), sources[0].Rows, sources[0].Columns, len(drawings)), bool)
-        for segment, drawing in enumerate(drawings):
-            masks[order, ..., segment] = moved(drawing.mask, scan.geometry, scan.dicom.geometry)
+        shape = (len(order), sources[0].Rows, sources[0].Columns, layers.shape[-1])
+        frames = np.zeros(shape, layers.dtype)
+        frames[order] = moved(layers, scan.geometry, scan.dicom.geometry)
         seg = highdicom.seg.Segmentation(
             sources,
-            masks.view(np.uint8),
+            _segment_array(frames, segments),
             "BINARY",
-            [_description(number, drawing) for number, drawing in enumerate(drawings, 1)],
+            [_description(number, segment) for number, segment in enumerate(segments, 1)],
             series_instance_uid=highdicom.UID(),
             series_number=SERIES_NUMBER,
             sop_instance_uid=highdicom.UID(),
@@ -68,6 +68,16 @@ def write_seg(drawings: Sequence[Drawing], scan: Image, path: Path) -> None:
         )
         with replacing(path) as draft:
             seg.save_as(draft, enforce_file_format=True)
+
+
+def _segment_array(layers: np.ndarray, segments: Sequence[Segment]) -> np.ndarray:
+    """A map of segment numbers or, only where some overlap, a far larger mask for each."""
+    if layers.shape[-1] > 1:
+        return np.stack([layers[..., s.layer] == s.value for s in segments], -1).view(np.uint8)
+    values = [segment.value for segment in segments]
+    numbers = np.zeros(max(values) + 1, np.min_scalar_type(len(values)))
+    numbers[values] = range(1, len(values) + 1)
+    return numbers[layers[..., 0]]
 
 
 def _sources(scan: Image) -> tuple[list["Dataset"], list[int]]:
@@ -124,13 +134,13 @@ def _state_measures(first: Frame, step: float) -> None:
     header.SharedFunctionalGroupsSequence[0].update(shared)
 
 
-def _description(number: int, drawing: Drawing) -> "SegmentDescription":
+def _description(number: int, segment: Segment) -> "SegmentDescription":
     import highdicom
     from highdicom.sr import CodedConcept
 
     # A class's name does not tell its anatomical code, so this is 3D Slicer's general one.
     tissue = CodedConcept("85756007", "SCT", "Tissue")
-    label = drawing.name.replace("\\", "/").encode()[:LONGEST_LABEL_BYTES].decode(errors="ignore")
+    label = segment.name.replace("\\", "/").encode()[:LONGEST_LABEL_BYTES].decode(errors="ignore")
     return highdicom.seg.SegmentDescription(
         number,
         label,
@@ -141,6 +151,6 @@ def _description(number: int, drawing: Drawing) -> "SegmentDescription":
             PRODUCT, CodedConcept("123110", "DCM", "Artificial Intelligence"), version(PRODUCT)
         ),
         display_color=highdicom.color.CIELabColor.from_rgb(
-            *(round(255 * share) for share in drawing.shown_colour)
+            *(round(255 * share) for share in segment.colour)
         ),
     )

@@ -59,7 +59,7 @@ def _image_frames(path: Path) -> list[Frame]:
     """The frames that can belong to a scan: no localizer, report, screenshot or second copy."""
     from pydicom.uid import UID
 
-    files = files_within(path)
+    files = list(files_within(path))
     frames = {}
     for file in filter(is_dicom, files):
         header = read_header(file)
