@@ -12,7 +12,7 @@ import SimpleITK as sitk
 
 from nnunet_curvi.io.formats import read_image
 
-ROUNDS = 7
+ROUNDS = 15
 
 
 def read_with_simpleitk(folder: Path) -> np.ndarray:

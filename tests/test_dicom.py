@@ -1,6 +1,8 @@
 import gzip
 import json
 import logging
+import re
+import shutil
 import warnings
 from pathlib import Path
 
@@ -385,3 +387,30 @@ def test_import_takes_a_seg_that_lies_beside_its_series(curvi, monkeypatch, kind
     assert description["channel_names"] == {"0": "CT"}
     labels = sitk.ReadImage("raw/Dataset001_Vessels/labelsTr/a.nii.gz")
     np.testing.assert_array_equal(sitk.GetArrayFromImage(labels), np.minimum(LABELS, 2)[::-1])
+
+
+def test_the_manuals_commands(curvi, monkeypatch):
+    monkeypatch.setenv("nnUNet_raw", "raw")
+    tests = Path(__file__).parent
+    shutil.copytree(tests / "stored/model", "model")
+    save_series(slice_files(VOLUME), "scans/a")
+    for folder in ("segmentations", "predictions"):
+        Path(folder).mkdir()
+        save_labels(f"{folder}/a.nrrd", np.eye(3))
+    for line in re.findall(r"^curvi (.*)", (tests.parent / "docs/dicom.md").read_text(), re.M):
+        curvi(*line.split())
+    for file in ("for_pacs/a.dcm", "for_slicer/a.seg.nrrd", "mended/a.dcm"):
+        assert read_mask(Path(file), read_image(Path("scans/a"))).meanings
+
+
+def test_overlapping_regions_are_whole_segments_and_results_are_no_scans(curvi):
+    save_series(slice_files(VOLUME), "scans/a")
+    save_labels("in/a.nii.gz", np.eye(3))
+    regions = {"background": 0, "vessel": [1, 3], "stent": [3]}
+    Path("in/dataset.json").write_text(json.dumps({"labels": regions}))
+    curvi(*REFINE, "-o", "scans/out", "--images", "scans", "--output-format", "dicom-seg")
+    points = points_in_seg("scans/out/a.dcm")
+    assert_same_points(points["vessel"], points_of(LABELS > 0, np.eye(3)))
+    assert_same_points(points["stent"], points_of(LABELS == 3, np.eye(3)))
+    shutil.copy("scans/out/a.dcm", "scans")
+    assert find_cases(Path("scans"), scans=True) == {"a": Path("scans/a")}

@@ -75,7 +75,8 @@ def empty_workspace(workspace):
 
 def test_every_page_with_commands_is_run():
     pages = {"README.md", *(f"docs/{file.name}" for file in ROOT.glob("docs/*.md"))}
-    assert set(filter(commands_of, pages)) == {*PAGES, "docs/models.md", "docs/training.md"}
+    elsewhere = {"docs/models.md", "docs/training.md", "docs/dicom.md"}  # the last in test_dicom.py
+    assert set(filter(commands_of, pages)) == {*PAGES, *elsewhere}
 
 
 def test_pages_for_a_user_with_a_dataset_of_volumes(empty_workspace, curvi):
