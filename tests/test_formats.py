@@ -162,6 +162,14 @@ def test_masks_of_booleans_from_tifffile_and_of_one_bit_from_a_fax_program():
         np.testing.assert_array_equal(read_mask(file).labels, cut_tube(2))
 
 
+@pytest.mark.parametrize("colours", [1, 3])
+def test_a_tiffs_transparency_stays_transparency(colours):
+    opacity = cut_tube(2) * np.uint8(255)
+    Image.fromarray(np.dstack([0 * opacity] * colours + [opacity])).save("in/a.tif")
+    assert Image.open(rewritten("a.tif")).mode == Image.open("in/a.tif").mode
+    np.testing.assert_array_equal(read_mask(Path("out/a.tif")).labels, cut_tube(2))
+
+
 def test_custom_header_keys_survive_but_for_dicom_attributes():
     volume = sitk.GetImageFromArray(LABELS)
     volume.SetMetaData("Site", "B")

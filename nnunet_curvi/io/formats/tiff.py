@@ -57,16 +57,19 @@ def read_tiff(path: Path) -> Image:
     def encode(pixels: np.ndarray, to: Path) -> None:
         layout = "ZYX"[-ndim:]
         photometric = "minisblack" if colormap is None else "palette"
-        if pixels.ndim > ndim and (multichannel or pixels.shape[-1] < 3):
+        extrasamples = None
+        if pixels.ndim > ndim and multichannel:
             pixels = np.moveaxis(pixels, -1, -3)
             layout = layout.replace("YX", "CYX")
         elif pixels.ndim > ndim:
             layout += "S"
-            photometric = "rgb"
+            photometric = "rgb" if pixels.shape[-1] > 2 else photometric
+            extrasamples = page.extrasamples
         tifffile.imwrite(
             to,
             pixels,
             photometric=photometric,
+            extrasamples=extrasamples,
             colormap=colormap,
             compression="zlib",
             metadata={**calibration, "axes": layout},
