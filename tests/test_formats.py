@@ -170,6 +170,11 @@ def test_a_tiffs_transparency_stays_transparency(colours):
     np.testing.assert_array_equal(read_mask(Path("out/a.tif")).labels, cut_tube(2))
 
 
+def test_segment_does_not_guess_among_channels(curvi):
+    tifffile.imwrite("in/a.tif", LABELS[:2], imagej=True, metadata={"axes": "CYX"})
+    assert "a.tif has 2 channels" in curvi("segment", "-i", "in", "-o", "out", status=1)
+
+
 def test_custom_header_keys_survive_but_for_dicom_attributes():
     volume = sitk.GetImageFromArray(LABELS)
     volume.SetMetaData("Site", "B")

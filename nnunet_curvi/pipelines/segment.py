@@ -22,6 +22,7 @@ from nnunet_curvi.pipelines.parts.arguments import (
 from nnunet_curvi.pipelines.parts.batch import Batch, share_of
 from nnunet_curvi.pipelines.parts.destination import Destination
 from nnunet_curvi.pipelines.parts.resuming import Record, run_once
+from pnp_postprocess.core.errors import InputError
 
 WHITE = 255
 NEARLY_EMPTY = 1e-4  # of the image. A wrong polarity is the usual cause.
@@ -64,6 +65,11 @@ def segment(
 
     def segment_case(name: str) -> Path:
         image = read_image(files[name])
+        if image.multichannel:
+            raise InputError(
+                f"{image.path} has {image.pixels.shape[-1]} channels. Save the one that shows the "
+                "structures as a file of its own."
+            )
         suffix = lossless_suffix(image)
         inputs = [file for file in (files[name], fov_files.get(name), weights) if file]
         target = destination.image(name, suffix, inputs)
