@@ -135,7 +135,14 @@ def predict(
     weights = [
         folder / f"fold_{fold}" / checkpoint for folder in members for fold in members[folder]
     ]
-    settings = (refiner.fingerprint, writer, step_size, disable_tta, save_probabilities)
+    settings = (
+        refiner.fingerprint,
+        writer,
+        output_format,
+        step_size,
+        disable_tta,
+        save_probabilities,
+    )
 
     def predict_case(name: str) -> Record:
         suffix = result_format.suffix(ensemble.suffix, channels[name])

@@ -126,7 +126,7 @@ def refine(
 
         inputs = [file, archive] if archive else [file]
         stamp = stamp_of([file, *scans[name], fov_files.get(name)])
-        settings = (refiner.fingerprint, writer, schemas, stamp)
+        settings = (refiner.fingerprint, writer, output_format, schemas, stamp)
         return run_once(target, inputs, settings, work)
 
     batch = Batch(progress)
