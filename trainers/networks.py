@@ -72,7 +72,7 @@ def with_planned_defaults(options: Options, configuration: ConfigurationManager)
     """The options with those defaults filled in that depend on the planned network."""
     ndim = len(configuration.patch_size)
     is_2d_branch = ndim == 2 and options.ssl_placement == "branch"
-    defaults = {
+    defaults: dict[str, Any] = {
         "ssl_length": STRIP_LENGTH_OF_2D_BRANCHES if is_2d_branch else STRIP_LENGTH,
         "ssl_branch_stages": default_branch_stages(
             configuration.network_arch_init_kwargs.get("strides", [1]), ndim
