@@ -80,8 +80,8 @@ def make_batch(trainer: nnUNetTrainer) -> dict:
     return {"data": data, "target": targets}
 
 
-def jobs(trainer: nnUNetTrainer) -> tuple[Callable[[], object], Callable[[], object]]:
-    """A step and an inference. Each ends by reading a result, and so waits for a GPU."""
+def jobs(trainer: nnUNetTrainer) -> list[Callable[[], object]]:
+    """A step, its network's part, and an inference. Each reads a result, so waits for a GPU."""
     batch = make_batch(trainer)
     network = getattr(
         trainer.network, "_orig_mod", trainer.network
@@ -92,11 +92,17 @@ def jobs(trainer: nnUNetTrainer) -> tuple[Callable[[], object], Callable[[], obj
         network.train()
         assert np.isfinite(trainer.train_step(batch)["loss"])
 
+    def forward_and_backward() -> None:
+        with torch.autocast(x.device.type, enabled=x.is_cuda):
+            outputs = trainer.network.train()(batch["data"].to(x.device))
+        sum(output.float().mean() for output in outputs).backward()
+        next(network.parameters()).grad.sum().item()
+
     def inference() -> None:
         with torch.no_grad(), torch.autocast(x.device.type, enabled=x.is_cuda):
             network.eval()(x)[0].sum().item()
 
-    return step, inference
+    return [step, forward_and_backward, inference]
 
 
 def seconds(job: Callable[[], object]) -> float:
@@ -115,7 +121,7 @@ def main() -> None:
     args = parser.parse_args()
     torch.backends.cudnn.benchmark = True
     print(hardware(args.device))
-    print("| Plan | Trainer | Step | Inference |\n|---|---|---|---|")
+    print("| Plan | Trainer | Whole step | Network alone | Inference |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         os.environ.update(nnUNet_preprocessed=folder, nnUNet_results=folder)
         for plan in args.plans:
@@ -129,7 +135,7 @@ def main() -> None:
                     ours = jobs(make_trainer(plan, variant, patch, args.device))
                 # In turns, so that a busy moment slows both. The best leaves out the compilation.
                 rounds = [[seconds(job) for job in (*stock, *ours)] for _ in range(args.repeats)]
-                base, own = np.min(rounds, axis=0).reshape(2, 2)
+                base, own = np.min(rounds, axis=0).reshape(2, -1)
                 cells = (f"{o / b:.2f}x of {b:.3g} s |" for b, o in zip(base, own, strict=True))
                 print(f"| {plan} | {variant} |", *cells, flush=True)
 
