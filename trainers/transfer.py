@@ -7,6 +7,7 @@ import torch
 from nnunet_curvi.trainers.networks import BRANCH
 from torch import Tensor, nn
 
+from nnunet_curvi.nnunet.folders import FINAL_CHECKPOINT
 from pnp_postprocess.core.errors import InputError
 
 SKIPPED_BY_NNUNET = ".seg_layers."
@@ -37,7 +38,7 @@ def continue_model(network: nn.Module, trainer: Any) -> Path:
     """Load all of the same fold of the model named by `finetune_from`, and return its file."""
     model = f"{trainer.options.finetune_from}__{trainer.configuration_name}"
     file = Path(trainer.output_folder_base).with_name(model)
-    file = file / f"fold_{trainer.fold}" / "checkpoint_final.pth"
+    file = file / f"fold_{trainer.fold}" / FINAL_CHECKPOINT
     if not file.exists():
         raise InputError(
             f"{file} does not exist. Each fold continues its own, which has not seen its "

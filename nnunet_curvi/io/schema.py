@@ -8,6 +8,7 @@ import numpy as np
 
 from nnunet_curvi.io.safely import read_json, reading
 from pnp_postprocess.core.errors import InputError
+from pnp_postprocess.core.grid import mask_of_labels
 
 # For nnU-Net's folders that hold no dataset.json: how many levels above them it lies.
 LEVELS_BELOW_DATASET_JSON = {
@@ -28,10 +29,7 @@ class Structure:
     channel: int  # in nnU-Net's probabilities
 
     def mask(self, label_map: np.ndarray) -> np.ndarray:
-        found = label_map == self.labels[0]
-        for label in self.labels[1:]:
-            found |= label_map == label
-        return found
+        return mask_of_labels(label_map, self.labels)
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from nnunet_curvi.io.safely import write_json
 from nnunet_curvi.nnunet.folders import FINAL_CHECKPOINT
 from nnunet_curvi.ssl.layers import SSLConv
+from nnunet_curvi.trainers.transfer import CONNECTIVITY
 from pnp_postprocess.core.errors import InputError
 
 ONNX_OPSET = 20  # the first in which GridSample takes volumes
@@ -78,7 +79,7 @@ def write_stock_model(
     folder = results / plans.dataset_name / f"nnUNetTrainer__{plans.plans_name}__{name}"
     for fold, weights in zip(folds, predictor.list_of_parameters, strict=True):
         predictor.network.load_state_dict(weights)
-        kept = {key: value for key, value in weights.items() if ".connectivity." not in key}
+        kept = {key: value for key, value in weights.items() if CONNECTIVITY not in key}
         fits = {key: value.shape for key, value in kept.items()} == {
             key: value.shape for key, value in stock.state_dict().items()
         }

@@ -9,7 +9,6 @@ from nnunetv2.utilities.plans_handling.plans_handler import PlansManager
 from nnunet_curvi.io.safely import read_json, reading
 from nnunet_curvi.nnunet.folders import FINAL_CHECKPOINT, chosen_folds
 from nnunet_curvi.planning.presets import Json
-from nnunet_curvi.trainers.networks import BRANCH
 from nnunet_curvi.trainers.options import stored_options
 from pnp_postprocess.core.errors import InputError
 
@@ -27,7 +26,7 @@ def continuing_options(plans: Json, model: Path, share_of_schedule: float) -> Js
     with reading(file, "a checkpoint"):
         checkpoint = torch.load(file, "meta", weights_only=False)
     begun = stored_options(checkpoint)
-    has_ssl = any(BRANCH in key or "step_weight" in key for key in checkpoint["network_weights"])
+    has_ssl = any("step_weight" in key for key in checkpoint["network_weights"])
     axes = checkpoint.get("inference_allowed_mirroring_axes")
     return {
         "finetune_from": f"{trainer}__{plans_name}",
