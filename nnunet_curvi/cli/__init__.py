@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from nnunet_curvi.cli.apply import apply
 from nnunet_curvi.cli.console import err, out, show_log
 from nnunet_curvi.cli.demo import demo
 from nnunet_curvi.cli.determine import determine
@@ -12,6 +13,7 @@ from nnunet_curvi.cli.evaluate import evaluate
 from nnunet_curvi.cli.export import export
 from nnunet_curvi.cli.export_reconnector import export_reconnector
 from nnunet_curvi.cli.import_dataset import import_dataset
+from nnunet_curvi.cli.measure import measure
 from nnunet_curvi.cli.plan import plan
 from nnunet_curvi.cli.predict import predict
 from nnunet_curvi.cli.refine import refine
@@ -33,8 +35,10 @@ for command in (
     plan,
     predict,
     refine,
+    apply,
     determine,
     evaluate,
+    measure,
     export,
     segment,
     synth,

@@ -1,0 +1,5 @@
+"""`curvi apply`."""
+
+
+def apply() -> None:
+    raise NotImplementedError

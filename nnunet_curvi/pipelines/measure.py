@@ -1,0 +1,5 @@
+"""`curvi measure`."""
+
+
+def measure() -> None:
+    raise NotImplementedError
