@@ -8,9 +8,14 @@ import numpy as np
 
 from nnunet_curvi.io.case import Case
 from nnunet_curvi.io.conversion import write_lossless
+from nnunet_curvi.io.discovery import DICOM_SUFFIX, suffix_of
+from nnunet_curvi.io.formats import read_image
+from nnunet_curvi.io.history import read_history
 from nnunet_curvi.io.masks import Mask
+from nnunet_curvi.io.placement import moved
 from nnunet_curvi.io.schema import Structure
 from pnp_postprocess import Change
+from pnp_postprocess.core.grid import true_indices
 
 RAS_COLUMNS = ("right_mm", "anterior_mm", "superior_mm")
 COLUMNS = (
@@ -54,3 +59,22 @@ def write_change_map(mask: Mask, changes: Iterable[Change], path: Path) -> None:
     for change in changes:
         codes[tuple(change.voxels.T)] = CHANGE_CODES[change.kind]
     write_lossless(codes, mask.image, path)
+
+
+def bridged_voxels(mask_file: Path) -> np.ndarray | None:
+    """The indices `(n, ndim)` of what bridges and extensions added, as `read_mask` has the file.
+
+    None unless the file is a result of `refine`, `predict` or `apply` that nobody has edited.
+    """
+    history = read_history(mask_file)
+    if history is None:
+        return None
+    if history.labels.ndim == 3 and suffix_of(mask_file) != DICOM_SUFFIX:
+        return history.added
+    # A DICOM SEG is read without its empty slices, and Slicer's format makes a 2D image a volume.
+    added = np.zeros(history.labels.shape, bool)
+    added[tuple(history.added.T)] = True
+    image = read_image(mask_file)
+    if image.dicom:
+        added = moved(added, history.geometry, image.geometry)
+    return true_indices(added.reshape(image.shape))

@@ -10,6 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from nnunet_curvi.io.history import NOTES_FOLDER
 from nnunet_curvi.io.log import log
 from nnunet_curvi.io.safely import copy_file, digest, read_json, write_json
 from pnp_postprocess.core.errors import InputError
@@ -53,7 +54,7 @@ def record_of(image: Path) -> Record:
 
 def records_in(folder: Path) -> list[Record]:
     """The records of all images that we wrote into a folder, and that are still there."""
-    images = (folder / note.stem for note in sorted((folder / ".curvi").glob("*.json")))
+    images = (folder / note.stem for note in sorted((folder / NOTES_FOLDER).glob("*.json")))
     return [_read_note(image).get("record", {}) for image in images if image.exists()]
 
 
@@ -84,7 +85,7 @@ def _read_note(image: Path) -> Record:
 
 
 def _note_file(image: Path) -> Path:
-    return image.parent / ".curvi" / f"{image.name}.json"
+    return image.parent / NOTES_FOLDER / f"{image.name}.json"
 
 
 def _checked_note(image: Path) -> Record:

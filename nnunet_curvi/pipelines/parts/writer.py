@@ -8,10 +8,12 @@ from pathlib import Path
 from nnunet_curvi.io.changes import CHANGE_CODES, COLUMNS, change_row, write_change_map
 from nnunet_curvi.io.conversion import lossless_suffix
 from nnunet_curvi.io.discovery import case_name
+from nnunet_curvi.io.history import write_history
 from nnunet_curvi.io.log import log
 from nnunet_curvi.io.masks import Mask
 from nnunet_curvi.io.tables import write_csv
 from nnunet_curvi.pipelines.parts.destination import Destination
+from nnunet_curvi.pipelines.parts.recording import history_of
 from nnunet_curvi.pipelines.parts.refiner import Refinement
 from nnunet_curvi.pipelines.parts.results import RefinedCase, RefinedCases
 from nnunet_curvi.pipelines.parts.resuming import Record, clear, guarded, records_in, renewed
@@ -35,6 +37,7 @@ class RefinementWriter:
             with guarded(map_file):
                 write_change_map(like, changes, map_file)
         like.write(refinement.labels, target)
+        write_history(history_of(refinement, like), target)
         if not self.change_maps:
             clear(map_file)
 
@@ -59,7 +62,11 @@ class RefinementWriter:
         return record
 
     def write_run(
-        self, records: Mapping[str, Record], destination: Destination, part_id: int | None
+        self,
+        records: Mapping[str, Record],
+        destination: Destination,
+        part_id: int | None,
+        failed: Mapping[str, str] | None = None,
     ) -> RefinedCases:
         """Write the files that cover the folder, with the cases that earlier runs left in it.
 
