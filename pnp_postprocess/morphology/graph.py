@@ -7,12 +7,11 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 from scipy.spatial import KDTree
-from skimage import morphology
 
 from pnp_postprocess.core.compiled import kernel
 from pnp_postprocess.core.grid import as_triple, as_volume, flat_offsets, true_indices
 from pnp_postprocess.morphology.components import label_components
-from pnp_postprocess.morphology.skeleton import skeletonize
+from pnp_postprocess.morphology.skeleton import lee_skeleton, skeletonize
 
 # A side branch is a spur if it stands out of its parent by less than both of these, plus a voxel.
 SPUR_RADII = 0.5
@@ -113,7 +112,7 @@ class CenterlineGraph:
         walked = np.zeros(len(current))
         widest = self.radii[current]
         walking = np.ones(len(current), bool)
-        longest_spur = self._longest_spur(self.radii.max(initial=0))
+        longest_spur = self.longest_spur(self.radii.max(initial=0))
         steps = [current]
         while walking.any():
             following = np.where(walking, neighbour_sums[current] - previous, current)
@@ -125,7 +124,8 @@ class CenterlineGraph:
             walking &= (self.degrees[current] == 2) & (walked <= limit)
         return np.array(steps), walked
 
-    def _longest_spur(self, parent_radius: np.ndarray) -> np.ndarray:
+    def longest_spur(self, parent_radius: np.ndarray) -> np.ndarray:
+        """The length up to which a side branch is a spur, from the axis of its parent."""
         beyond_wall = np.minimum(SPUR_RADII * parent_radius, SPUR_VOXELS * self._finest_edge)
         return parent_radius + beyond_wall + self._finest_edge
 
@@ -133,17 +133,16 @@ class CenterlineGraph:
         """The nodes of all spurs, without the junctions that they leave."""
         branches, lengths = self._tails(whole=True)
         last = branches[(branches >= 0).sum(axis=0) - 1, np.arange(len(lengths))]
-        short = lengths <= self._longest_spur(self.radii[last])
+        short = lengths <= self.longest_spur(self.radii[last])
         nodes = branches[:, short & (self.degrees[last] > 2)]
         return nodes[(nodes >= 0) & (self.degrees[nodes] <= 2)]
 
 
 def _medial_lines(mask: np.ndarray) -> np.ndarray:
-    """In a thick 3D vessel, Lee's thinning grows far fewer side branches than `skeletonize`."""
     if mask.ndim == 2:
         return skeletonize(mask)
-    lines = morphology.skeletonize(mask)
-    # It erases some small components altogether.
+    lines = lee_skeleton(mask)
+    # Lee's thinning erases some small components altogether.
     components, count = label_components(mask)
     erased = np.bincount(components[lines], minlength=count + 1) == 0
     erased[0] = False

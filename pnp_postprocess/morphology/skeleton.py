@@ -1,4 +1,4 @@
-"""Centerlines by thinning, which keeps every component and every loop of every label."""
+"""Centerlines by thinning, in two ways that share their test of a voxel's neighbourhood."""
 
 import numpy as np
 
@@ -20,6 +20,10 @@ NOT_TOP = _bits(_Y > 0)
 NOT_BOTTOM = _bits(_Y < 2)
 FACES = _bits(_DISTANCE == 1)
 FACES_AND_EDGES = _bits((_DISTANCE == 1) | (_DISTANCE == 2))
+
+# A ribbon is two voxels wide and one thick. At its end, a voxel has at most three neighbours.
+RIBBON_NEIGHBOURS = 3
+RIBBON_LOSS = 4  # the voxels that one pass may take from a ribbon that is to be kept
 
 
 @kernel()
@@ -48,11 +52,17 @@ def _flood(seeds: int, within: int, diagonally: bool) -> int:
 
 
 @kernel()
-def _is_removable(labels: np.ndarray, at: int, offsets: np.ndarray, bits: np.ndarray) -> bool:
-    """Whether the voxel is not the tip of a line, and its removal changes no topology."""
+def _neighbours(labels: np.ndarray, at: int, offsets: np.ndarray, bits: np.ndarray) -> int:
+    """The bits of the neighbours that have the voxel's label."""
     same = 0
     for k in range(len(offsets)):
         same |= bits[k] * (labels[at + offsets[k]] == labels[at])
+    return same
+
+
+@kernel()
+def _is_removable(same: int) -> bool:
+    """Whether a voxel is not the tip of a line, and its removal changes no topology."""
     if same & (same - 1) == 0 or _flood(same, same, True) != same:
         return False
     open_faces = ~same & FACES
@@ -70,11 +80,11 @@ def _thin(
             for at in voxels:
                 # Something must lie behind it, or a thin sheet would unravel from its edge.
                 exposed = labels[at + face] != labels[at] and labels[at - face] == labels[at]
-                if exposed and labels[at] and _is_removable(labels, at, offsets, bits):
+                if exposed and labels[at] and _is_removable(_neighbours(labels, at, offsets, bits)):
                     outermost[count] = at
                     count += 1
             for at in outermost[:count]:
-                if _is_removable(labels, at, offsets, bits):
+                if _is_removable(_neighbours(labels, at, offsets, bits)):
                     labels[at] = 0
         left = voxels[labels[voxels] != 0]
         if len(left) == len(voxels):
@@ -84,6 +94,8 @@ def _thin(
 
 def skeletonize(labels: np.ndarray) -> np.ndarray:
     """The centerline of a 2D or 3D mask, or of each non-zero label, as one boolean array.
+
+    It keeps every component and every loop of every label.
 
     >>> int(skeletonize(np.ones((4, 4, 40), bool)).sum()) > 30
     True
@@ -97,3 +109,74 @@ def skeletonize(labels: np.ndarray) -> np.ndarray:
     opposite_pairs = np.stack([faces, faces[::-1]], axis=1)[: labels.ndim].ravel()
     _thin(padded.reshape(-1), np.flatnonzero(padded), offsets, 1 << places, opposite_pairs)
     return padded[(slice(1, -1),) * labels.ndim] != 0
+
+
+@kernel()
+def _count_bits(bits: int) -> int:
+    count = 0
+    while bits:
+        bits &= bits - 1
+        count += 1
+    return count
+
+
+@kernel()
+def _thin_as_lee(
+    mask: np.ndarray,
+    voxels: np.ndarray,
+    offsets: np.ndarray,
+    bits: np.ndarray,
+    faces: np.ndarray,
+    keep_ribbons: bool,
+) -> None:
+    """During a pass, a voxel taken from a ribbon holds 1 plus its place in the run of those."""
+    outermost = np.empty_like(voxels)
+    while True:
+        for face in faces:
+            count = 0
+            for at in voxels:
+                exposed = mask[at] and not mask[at + face]
+                if exposed and _is_removable(_neighbours(mask, at, offsets, bits)):
+                    outermost[count] = at
+                    count += 1
+            for at in outermost[:count]:
+                same = _neighbours(mask, at, offsets, bits)
+                if _flood(same, same, True) != same:
+                    continue
+                if not keep_ribbons or _count_bits(same) > RIBBON_NEIGHBOURS:
+                    mask[at] = 0
+                    continue
+                place = 1
+                for offset in offsets:
+                    place = max(place, mask[at + offset])
+                if same and place <= RIBBON_LOSS:
+                    mask[at] = 1 + place
+            for at in outermost[:count]:
+                mask[at] = mask[at] == 1
+        left = voxels[mask[voxels] != 0]
+        if len(left) == len(voxels):
+            return
+        voxels = left
+
+
+def lee_skeleton(mask: np.ndarray, *, keep_ribbons: bool = False) -> np.ndarray:
+    """The thinning of a volume by Lee, Kashyap and Chu (1994), voxel for voxel as in scikit-image.
+
+    In a thick vessel it grows far fewer side branches than `skeletonize`. But it erases small
+    components, and vessels of even width that run along an axis, unless `keep_ribbons` is set.
+
+    >>> bar = np.ones((4, 4, 40), bool)
+    >>> int(lee_skeleton(bar).sum()), int(lee_skeleton(bar, keep_ribbons=True).sum()) > 30
+    (0, True)
+    """
+    padded = np.ascontiguousarray(np.pad(mask.astype(bool, copy=False), 1))
+    z, y, x = padded.strides
+    _thin_as_lee(
+        padded.view(np.uint8).reshape(-1),
+        np.flatnonzero(padded),
+        flat_offsets(padded.shape),
+        1 << np.flatnonzero(_DISTANCE),
+        np.array([-y, y, x, -x, z, -z]),
+        keep_ribbons,
+    )
+    return padded[1:-1, 1:-1, 1:-1]
