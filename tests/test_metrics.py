@@ -7,8 +7,10 @@ from hypothesis import strategies as st
 from monai import metrics
 from scipy import ndimage
 from shapes import cut_tube, tube
+from skimage.morphology import skeletonize
 
 from nnunet_curvi import evaluate
+from nnunet_curvi.evaluation.topology import centerline
 from pnp_postprocess import InputError
 
 shapes = st.lists(st.integers(2, 10), min_size=2, max_size=3)
@@ -87,6 +89,55 @@ def test_centerline_metrics_of_a_cut_line():
     assert (scores["new_centerline"], scores["new_right"], scores["lost"]) == (20, 25, 0)
 
 
+@given(st.lists(st.integers(3, 12), min_size=3, max_size=3), st.integers(0, 999))
+def test_the_3d_centerline_is_scikit_images_and_no_component_lacks_one(shape, seed):
+    mask = blobs(shape, seed, 0.3)
+    line = np.zeros_like(mask)
+    line[centerline(mask)] = True
+    theirs = skeletonize(mask)
+    components, count = ndimage.label(mask, np.ones((3, 3, 3)))
+    kept = np.isin(components, components[theirs])
+    np.testing.assert_array_equal(line & kept, theirs)
+    assert len(np.unique(components[line])) == count
+
+
+def test_a_bar_that_scikit_image_erases_still_scores():
+    bar = np.pad(np.ones((4, 4, 40), bool), 2)
+    assert not skeletonize(bar).any()
+    assert evaluate(bar, bar)["cldice"] == 100
+
+
+@pytest.mark.parametrize("ndim", [2, 3])
+@pytest.mark.parametrize(("cut_at", "branches"), [(50, 3), (40, 2)])
+def test_a_branch_is_detected_at_80_percent_in_the_largest_component(ndim, cut_at, branches):
+    tree = np.zeros((5, 60, 91), bool)
+    tree[2, 5, 5:86] = tree[2, 5:56, 45] = True  # arms of 40, 40 and 50 voxels
+    cut = tree.copy()
+    cut[2, cut_at] = False
+    scores = evaluate(*(mask[2] if ndim == 2 else mask for mask in (cut, tree)), detection=True)
+    assert scores["branches_detected"] == pytest.approx(100 * branches / 3)
+    assert scores["length_detected"] == pytest.approx(100 * (131 - (56 - cut_at)) / 131, abs=0.2)
+    assert scores["breaks"] == 1
+
+
+def test_the_largest_component_of_a_volume_is_joined_face_to_face():
+    stairs = np.zeros((3, 4, 40), bool)
+    stairs[1, 1, :30] = stairs[1, 2, 30:] = True
+    scores = evaluate(stairs, stairs, detection=True)
+    assert (scores["length_detected"], scores["reach"]) == (75, 100)
+
+
+def test_a_break_in_a_loop_counts_and_a_missed_tip_or_a_shifted_wall_does_not():
+    y, x = np.indices((60, 60)) - 30
+    ring = abs(np.hypot(y, x) - 20) < 2
+    scores = evaluate(ring & ((abs(y) > 1) | (x < 0)), ring, detection=True)
+    assert (scores["breaks"], scores["b0_error"]) == (1, 0)
+    whole = cut_tube(2, 0)
+    notched = whole & (np.arange(80) < 60)
+    notched[13:15, 20:30] = False
+    assert evaluate(notched, whole, detection=True)["breaks"] == 0
+
+
 def test_what_is_not_valid_does_not_count():
     valid = np.broadcast_to(np.arange(80) < 30, (30, 80))
     scores = evaluate(cut_tube(2) | ~valid, cut_tube(2, gap=0), valid=valid)
@@ -96,13 +147,14 @@ def test_what_is_not_valid_does_not_count():
 def test_empty_masks_have_the_documented_values():
     empty, full = np.zeros((3, 4), bool), np.ones((3, 4), bool)
     percents = ("dice", "iou", "precision", "recall", "mcc", "cldice", "reach")
+    percents += ("length_detected", "branches_detected")
     for ours, theirs, percent, distance in (
         (empty, empty, 100, 0),
         (full, full, 100, 0),
         (empty, full, 0, 5),
         (full, empty, 0, 5),
     ):
-        scores = evaluate(ours, theirs, before=empty)
+        scores = evaluate(ours, theirs, before=empty, detection=True)
         assert np.isfinite(list(scores.values())).all()
         assert {scores[name] for name in percents} == {percent}
         assert scores["assd"] == scores["hd95"] == distance

@@ -25,7 +25,9 @@ def evaluate(
     references: Annotated[Path, Option("-ref", help="The reference label maps.")],
     output: flags.Output,
     before: Annotated[Path | None, Option(help="The predictions before refinement.")] = None,
+    images: flags.Images = None,
     fov: flags.FieldOfView = None,
+    labels: flags.OnlyLabels = None,
     dataset_json: flags.DatasetJson = None,
     min_piece: Annotated[
         int, Option(min=0, help="Smaller components do not count in Betti numbers.")
@@ -45,7 +47,9 @@ def evaluate(
             references,
             output,
             before=before,
+            images=images,
             fov=fov,
+            labels=labels or (),
             dataset_json=dataset_json,
             min_piece=min_piece,
             min_hole=min_hole,

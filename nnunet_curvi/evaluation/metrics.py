@@ -6,10 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.spatial import cKDTree
 
-from nnunet_curvi.evaluation.topology import centerline, connected_length, near, topology
+from nnunet_curvi.evaluation.breaks import find_breaks
+from nnunet_curvi.evaluation.challenges import class_detection, tree_detection
+from nnunet_curvi.evaluation.topology import centerline, connected, near, topology
 from pnp_postprocess.core.errors import InputError
 from pnp_postprocess.core.grid import bounding_box
 from pnp_postprocess.core.inputs import Spacing, as_mask_and_probabilities, spatial, spatial_spacing
+from pnp_postprocess.morphology.components import label_components
 from pnp_postprocess.morphology.shape import exposed_faces
 
 Metrics = dict[str, float]
@@ -38,6 +41,7 @@ def evaluate(
     min_piece: int = 0,
     min_hole: int = 0,
     distances: bool = True,
+    detection: bool = False,
 ) -> Metrics:
     """Overlap (in percent), surface distance and topology of a 2D or 3D mask against another.
 
@@ -49,6 +53,7 @@ def evaluate(
         spacing: a voxel's edges, in the array's axis order.
         min_piece, min_hole: components and holes of fewer voxels do not count in Betti numbers.
         distances: False leaves out `assd` and `hd95`, which take the longest.
+        detection: add `breaks`, and the detection metrics of the ATM22 and TopCoW challenges.
 
     >>> line = np.eye(9, dtype=bool)
     >>> cut = line & (np.arange(9) != 4)
@@ -78,7 +83,8 @@ def evaluate(
     precision = _percent(theirs[our_line].sum(), len(our_line[0]), if_undefined)
     recall = _percent(ours[their_line].sum(), length, if_undefined)
     scores["cldice"] = 2 * precision * recall / (precision + recall or 1)
-    scores["reach"] = _percent(connected_length(ours, theirs, their_line), length, if_undefined)
+    reached = connected(label_components(ours)[0], label_components(theirs)[0], their_line)
+    scores["reach"] = _percent(reached.sum(), length, if_undefined)
     if distances:
         scores |= _distances(ours, theirs, edges, float(np.linalg.norm(anything.shape * edges)))
     found, true = (
@@ -97,6 +103,9 @@ def evaluate(
         scores["lost"] = _percent(
             (earlier[0][their_line] & ~near(ours, their_line, COVERED_WITHIN)).sum(), length, 0.0
         )
+    if detection:
+        scores["breaks"] = len(find_breaks(ours, their_line))
+        scores |= tree_detection(ours, theirs, their_line, edges) | class_detection(scores)
     return scores
 
 

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from nnunet_curvi.evaluation.metrics import Metrics, evaluate
+from nnunet_curvi.io.formats import read_image
 from nnunet_curvi.io.mask_set import MaskSet
 from nnunet_curvi.io.masks import labels_on_grid
+from nnunet_curvi.io.placement import moved, on_grid
 from nnunet_curvi.io.schema import Structure
 
 
@@ -37,6 +39,16 @@ class Reference:
     def read(self, path: Path) -> np.ndarray:
         """Another label map of this case, cleared where voxels do not count."""
         return self._visible(self._masks.read(path, self.mask.image).labels)
+
+    def read_scan(self, path: Path) -> np.ndarray:
+        """The grey values of this case's image, on the reference's grid."""
+        scan, grid = read_image(path), self.mask.image
+        if grid.segments:
+            on_grid(grid, scan)  # refuses a segmentation of another scan; this one may be cropped
+            values = moved(scan.intensities(), scan.geometry, grid.geometry)
+        else:
+            values = on_grid(scan, grid).intensities()
+        return values.mean(axis=-1, dtype=np.float32) if values.ndim > len(grid.shape) else values
 
     def score(
         self, structure: Structure, labels: np.ndarray, before: np.ndarray | None, **options: Any

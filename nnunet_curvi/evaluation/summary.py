@@ -2,15 +2,21 @@
 
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import stats
 
+from nnunet_curvi.evaluation.challenges import detection_rates
 from nnunet_curvi.evaluation.metrics import Metrics, mean_metrics
 
-HEADLINE = ("dice", "cldice", "reach", "b0_error", "b1_error", "hd95", "new_right", "lost")
+HEADLINE = (
+    *("dice", "cldice", "reach", "length_detected", "branches_detected", "detection_f1"),
+    *("breaks", "b0_error", "b1_error", "hd95", "new_right", "lost"),
+)
+BEFORE = "_before"  # ends the name of a metric of the prediction before refinement
+ALL_CLASSES = "all classes"
 CONFIDENCE = 0.95
 
 Row = dict[str, Any]
@@ -35,12 +41,9 @@ def means(scores: Sequence[Score]) -> Iterator[Row]:
     """A case counts for a class that its reference or its prediction holds."""
     for (prediction, structure), cases in _grouped(scores).items():
         counted = [m for m in cases.values() if not _both_empty(m)] or list(cases.values())
-        yield {
-            "prediction": prediction,
-            "class": structure,
-            "cases": len(counted),
-            **mean_metrics(counted),
-        }
+        mean = mean_metrics(counted)
+        mean |= detection_rates(mean)
+        yield {"prediction": prediction, "class": structure, "cases": len(counted), **mean}
 
 
 def comparisons(scores: Sequence[Score], baseline: str) -> Iterator[Row]:
@@ -51,7 +54,7 @@ def comparisons(scores: Sequence[Score], baseline: str) -> Iterator[Row]:
         shared = [c for c in base if not (_both_empty(base[c]) and _both_empty(cases[c]))]
         if prediction == baseline or len(shared) < 2:
             continue
-        for metric in cases[shared[0]]:
+        for metric in (name for name in cases[shared[0]] if not name.endswith(BEFORE)):
             differences = np.array([cases[c][metric] - base[c][metric] for c in shared], float)
             with warnings.catch_warnings():
                 # SciPy warns if all differences are equal. The interval is then rightly a point.
@@ -69,15 +72,17 @@ def comparisons(scores: Sequence[Score], baseline: str) -> Iterator[Row]:
             }
 
 
-def headline(row: Mapping[str, Any], *columns: str) -> Row:
-    """The given columns of a row, and then its main metrics."""
-    return {key: row[key] for key in (*columns, *HEADLINE) if key in row}
+def headline_metrics(rows: Sequence[Row]) -> list[str]:
+    """Whether a class is found at all is of interest only among several."""
+    several = len({row["class"] for row in rows}) > 1
+    return [name for name in HEADLINE if several or name != "detection_f1"]
 
 
 def headline_tables(mean_rows: Sequence[Row], compared: Sequence[Row]) -> dict[str, list[Row]]:
     """The main metrics of `means` and `comparisons`, by the title of their table."""
+    columns = ("prediction", "class", "cases", *headline_metrics(mean_rows))
     return {
-        "Mean over cases": [headline(row, "prediction", "class", "cases") for row in mean_rows],
+        "Mean over cases": [{key: row[key] for key in columns if key in row} for row in mean_rows],
         f"Paired differences, with {CONFIDENCE:.0%} confidence intervals": [
             row for row in compared if row["metric"] in HEADLINE
         ],
@@ -85,9 +90,9 @@ def headline_tables(mean_rows: Sequence[Row], compared: Sequence[Row]) -> dict[s
 
 
 def _grouped(scores: Sequence[Score]) -> dict[tuple[str, str], dict[str, Metrics]]:
-    """By prediction folder and class, and then by case."""
+    """By prediction folder and class, with all classes together first, and then by case."""
     groups: dict[tuple[str, str], dict[str, Metrics]] = defaultdict(dict)
-    for score in scores:
+    for score in sorted(scores, key=lambda score: score.structure != ALL_CLASSES):
         groups[score.prediction, score.structure][score.case] = score.metrics
     return groups
 

@@ -7,7 +7,7 @@ import numpy as np
 from skimage import morphology
 
 from pnp_postprocess.morphology.components import label_components
-from pnp_postprocess.morphology.skeleton import skeletonize
+from pnp_postprocess.morphology.skeleton import lee_skeleton, skeletonize
 
 
 class Topology(NamedTuple):
@@ -49,11 +49,18 @@ def topology(mask: np.ndarray, *, min_piece: int = 0, min_hole: int = 0) -> Topo
 
 
 def centerline(mask: np.ndarray) -> tuple[np.ndarray, ...]:
-    """The indices of a mask's skeleton. In 2D it is scikit-image's, as in published figures.
+    """The indices of a mask's skeleton, which is scikit-image's, as in published figures.
 
-    In 3D that library erases some bars altogether, and takes minutes on a lung.
+    In 3D that skeleton erases some components altogether. Those get our own thinning.
     """
-    line = morphology.skeletonize(mask) if mask.ndim == 2 else skeletonize(mask)
+    if mask.ndim == 2:
+        line = morphology.skeletonize(mask)
+    else:
+        line = lee_skeleton(mask)
+        components, count = label_components(mask)
+        erased = np.bincount(components[line], minlength=count + 1) == 0
+        if erased[1:].any():
+            line |= skeletonize(mask & erased[components])
     return np.unravel_index(np.flatnonzero(line), mask.shape)
 
 
@@ -70,16 +77,18 @@ def near(mask: np.ndarray, voxels: tuple[np.ndarray, ...], distance: int) -> np.
     return found
 
 
-def connected_length(
+def connected(
     predicted: np.ndarray, reference: np.ndarray, line: tuple[np.ndarray, ...]
-) -> int:
-    """How many voxels of the reference's centerline `line` the prediction keeps connected.
+) -> np.ndarray:
+    """For each voxel of the reference's centerline `line`, whether it is in its main component.
 
-    Each reference component counts only the one predicted component that covers most of its line.
+    That is, for each reference component, the predicted one that covers most of its centerline.
+    Both arrays are numbered components.
     """
-    components = [label_components(mask)[0][line] for mask in (reference, predicted)]
-    pairs = np.array(components, np.int64)
-    (in_reference, _), counts = np.unique(pairs[:, pairs[1] > 0], axis=1, return_counts=True)
-    best = np.zeros(in_reference.max(initial=0) + 1, int)
-    np.maximum.at(best, in_reference, counts)
-    return int(best.sum())
+    ours, theirs = predicted[line].astype(np.int64), reference[line].astype(np.int64)
+    pairs, counts = np.unique(np.stack([theirs, ours])[:, ours > 0], axis=1, return_counts=True)
+    owners, candidates = pairs[:, np.lexsort((-counts, pairs[0]))]
+    firsts = np.unique(owners, return_index=True)[1]
+    main = np.full(theirs.max(initial=0) + 1, -1)
+    main[owners[firsts]] = candidates[firsts]
+    return ours == main[theirs]

@@ -10,10 +10,12 @@ from nnunet_curvi.io.discovery import find_cases, partners
 from nnunet_curvi.io.log import log, timed
 from nnunet_curvi.io.mask_set import MaskSet
 from nnunet_curvi.io.safely import write_json
+from nnunet_curvi.io.scans import scans_of
 from nnunet_curvi.io.schema import SchemaLookup
 from nnunet_curvi.io.tables import write_csv
 from nnunet_curvi.pipelines.parts.arguments import Progress, StrPath, no_progress, optional_path
 from nnunet_curvi.pipelines.parts.batch import Batch
+from nnunet_curvi.pipelines.parts.naming import ALL, named_structures
 from pnp_postprocess.core.errors import InputError
 from pnp_postprocess.core.grid import distinct_values
 
@@ -35,7 +37,9 @@ def evaluate(
     output: StrPath,
     *,
     before: StrPath | None = None,
+    images: StrPath | None = None,
     fov: StrPath | None = None,
+    labels: Sequence[str | int] = (),
     dataset_json: StrPath | None = None,
     min_piece: int = 0,
     min_hole: int = 0,
@@ -49,7 +53,9 @@ def evaluate(
         references: the true label maps.
         output: the folder for the results.
         before: the predictions before refinement, to judge what was added and lost.
+        images: the scans, as the background of the report's pictures.
         fov: masks of the field of view, outside which nothing counts.
+        labels: the classes to score, by label or name. Default: all.
         dataset_json: names classes, regions and the ignore label. Default: the one beside the
             files.
         min_piece, min_hole: components and holes of fewer voxels do not count in Betti numbers.
@@ -70,20 +76,31 @@ def evaluate(
     truths = partners(files, references)
     unrefined_files = partners(files, before)
     fov_files = partners(files, optional_path(fov))
+    scans = scans_of(files, optional_path(images))
     schemas = SchemaLookup.find(optional_path(dataset_json), references, *folders, before)
     groups = (truths, *predictions.values(), unrefined_files)
     masks = MaskSet((file for group in groups for file in group.values()), schemas)
     if unscored := len(find_cases(references)) - len(files):
         log.info(f"{unscored} cases of {references} have no prediction and are not scored.")
 
+    from nnunet_curvi.evaluation.classes import score_classes, without_needless_union
     from nnunet_curvi.evaluation.reference import Reference
     from nnunet_curvi.evaluation.summary import Score, comparisons, headline_tables, means
-    from nnunet_curvi.report.evaluation import evaluation_section, write_evaluation_report
-    from nnunet_curvi.report.page import Section
+    from nnunet_curvi.report.evaluation import EvaluationReport
 
     sizes = {"min_piece": min_piece, "min_hole": min_hole}
+    facts = {
+        "Reference": references,
+        "Before refinement": before,
+        "Images": images,
+        "Field of view": fov,
+        "Classes": ", ".join(map(str, labels)),
+        "Smallest component counted": min_piece,
+        "Smallest hole counted": min_hole,
+    }
+    page = EvaluationReport(list(predictions), facts, len(files))
 
-    def score_case(name: str) -> tuple[list[Score], list[Section]]:
+    def score_case(name: str) -> list[Score]:
         reference = Reference(
             truths[name], masks, files[name], ignore=schemas.ignore, fov=fov_files.get(name)
         )
@@ -91,27 +108,21 @@ def evaluate(
         label_maps = {folder: reference.read(own[name]) for folder, own in predictions.items()}
         present = {
             int(label)
-            for labels in (reference.labels, *label_maps.values())
-            for label in distinct_values(labels)
+            for label_map in (reference.labels, *label_maps.values())
+            for label in distinct_values(label_map)
         }
         schema = masks.schema(present, f"{truths[name]} or its prediction")
-        scores = []
-        sections = []
-        for folder, labels in label_maps.items():
-            per_class = [
-                Score(folder, name, s.name, reference.score(s, labels, unrefined, **sizes))
-                for s in schema.structures
-            ]
-            scores += per_class
-            if report:
-                title = name if len(label_maps) == 1 else f"{name} ({folder})"
-                sections.append(evaluation_section(title, per_class, labels, reference, unrefined))
-        return scores, sections
+        structures = named_structures(list(map(str, labels)) or [ALL], schema, name)
+        scores = list(score_classes(name, structures, reference, label_maps, unrefined, **sizes))
+        if report:
+            scan = reference.read_scan(scans[name][0]) if images else None
+            page.add_case(name, structures, reference, label_maps, unrefined, scan)
+        return scores
 
     batch = Batch(progress)
     with timed("Scoring"):
         scored = batch.each(files, "Scoring", score_case).values()
-    scores = [score for case_scores, _ in scored for score in case_scores]
+    scores = without_needless_union([score for case_scores in scored for score in case_scores])
     mean = list(means(scores))
     compared = list(comparisons(scores, str(folders[0])))
     result = Evaluation(
@@ -124,8 +135,7 @@ def evaluate(
     if scores:
         _write_tables(result, list(batch.failed), output)
     if result.report:
-        sections = [section for _, case_sections in scored for section in case_sections]
-        write_evaluation_report(result.report, result.headline, sections)
+        page.write(result.report, result.cases, mean, compared, batch.failed)
     return batch.finish(result)
 
 

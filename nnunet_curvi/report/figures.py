@@ -62,8 +62,16 @@ def case_figures(
         shown = [_draw_close_up(close_up, changes, spacing) for close_up in largest]
     title = "Components" if before is None else "Components after"
     overviews.append(_component_overview(title, labels, spacing))
-    not_shown = len(close_ups or []) - len(shown)
-    return {"figures": overviews, "close_ups": shown, "not_shown": not_shown}
+    return {
+        "galleries": [
+            {
+                "title": figure["title"],
+                "legend": figure.get("legend", []),
+                "strips": [{"figures": [{"title": "", "views": [v]} for v in figure["views"]]}],
+            }
+            for figure in overviews + shown
+        ]
+    }
 
 
 def component_codes(labels: np.ndarray) -> tuple[np.ndarray, int]:
@@ -148,6 +156,6 @@ def _view(codes: np.ndarray, colours: Sequence[str], spacing: np.ndarray) -> dic
     file = io.BytesIO()
     bitmap.save(file, "png")
     return {
-        "png": base64.b64encode(file.getvalue()).decode(),
+        "overlay": "data:image/png;base64," + base64.b64encode(file.getvalue()).decode(),
         "aspect": round(float(width / height), 3),
     }
