@@ -39,7 +39,14 @@ def test_polarity_range_and_colour_do_not_matter(scan):
         100 - image[..., None] * [10, 40, 5],
     ):
         assert evaluate(segment(spelled).squeeze(), expected)["dice"] > 99
-    assert evaluate(segment(image, structures="dark"), expected)["dice"] < 20
+    with pytest.warns(UserWarning, match="bright lines are stronger.*structures='bright'"):
+        assert evaluate(segment(image, structures="dark"), expected)["dice"] < 20
+
+
+@pytest.mark.filterwarnings("ignore:Bright and dark")
+@pytest.mark.parametrize("shape", [(200, 200), (48, 48, 48)])
+def test_noise_alone_gives_next_to_nothing(shape):
+    assert segment(np.random.default_rng(0).normal(size=shape), tv_only=True).mean() < 1e-3
 
 
 def test_a_larger_scan_needs_no_setting(scan):
@@ -63,6 +70,7 @@ def test_an_image_without_noise_gives_its_tube(ndim):
     assert evaluate(mask, tube)["dice"] > 70
 
 
+@pytest.mark.filterwarnings("ignore:Bright and dark")
 @pytest.mark.parametrize("shape", [(1, 1), (3, 50), (2, 2, 2), (40, 40)])
 def test_a_blank_image_has_no_structure(shape):
     assert not segment(np.full(shape, 7)).any()
@@ -82,10 +90,34 @@ def test_command_writes_png_for_a_2d_image_and_keeps_a_volumes_format(scan, curv
     assert stack.labels[11, 14, 10:30].all()
 
 
-@pytest.mark.parametrize("contrast", [0, 40])
-def test_an_empty_mask_gets_a_warning_that_names_the_polarity(contrast, curvi, tmp_path):
-    image = np.full((96, 96), 100, np.uint8)
-    image[46:49] -= contrast
-    Image.fromarray(image).save(tmp_path / "scan.png")
-    printed = curvi("segment", "-i", tmp_path / "scan.png", "-o", tmp_path / "out")
-    assert ("--structures" in printed) == (contrast == 0)
+def save_lines(path, *, bright=0, dark=0):
+    image = np.random.default_rng(0).normal(100, 2, (96, 96))
+    image[30:33] += bright
+    image[62:65] -= dark
+    path.parent.mkdir(exist_ok=True)
+    Image.fromarray(image.astype(np.uint8)).save(path)
+
+
+@pytest.mark.parametrize(
+    ("bright", "dark", "structures", "words"),
+    [
+        (0, 0, "dark", "Warning: scan.png is empty"),
+        (15, 60, "auto", "marking the dark lines, which are stronger. For the bright ones, pass"),
+        (40, 40, "auto", "Warning: scan.png: Bright and dark lines are about as strong"),
+        (15, 60, "bright", "Warning: scan.png: The dark lines are stronger"),
+        (0, 40, "dark", None),
+    ],
+)
+def test_a_polarity_that_may_be_wrong_is_told(bright, dark, structures, words, curvi, tmp_path):
+    save_lines(tmp_path / "scan.png", bright=bright, dark=dark)
+    flags = ("--structures", structures, "--tv-only")
+    printed = curvi("segment", "-i", tmp_path / "scan.png", "-o", tmp_path / "out", *flags)
+    assert words in printed if words else "--structures" not in printed
+
+
+def test_guesses_that_differ_within_a_folder_are_told_also_on_a_rerun(curvi, tmp_path):
+    for name, contrast in {"a": "dark", "b": "bright", "c": "dark"}.items():
+        save_lines(tmp_path / f"in/{name}.png", **{contrast: 40})
+    for _ in range(2):
+        printed = curvi("segment", "-i", tmp_path / "in", "-o", tmp_path / "out", "--tv-only")
+        assert "taken to be bright in b, and dark in the rest" in printed

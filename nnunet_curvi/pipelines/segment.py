@@ -1,7 +1,7 @@
 """`curvi segment`."""
 
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
@@ -23,6 +23,9 @@ from nnunet_curvi.pipelines.parts.batch import Batch, share_of
 from nnunet_curvi.pipelines.parts.destination import Destination
 from nnunet_curvi.pipelines.parts.resuming import Record, run_once
 from pnp_postprocess.core.errors import InputError
+
+if TYPE_CHECKING:
+    from pnp_postprocess.unsupervised.polarity import Polarity
 
 WHITE = 255
 NEARLY_EMPTY = 1e-4  # of the image. A wrong polarity is the usual cause.
@@ -63,6 +66,8 @@ def segment(
     require_device(device)
     prior = pnp_postprocess.Reconnector.open(weights) if weights else None
 
+    guesses: dict[str, list[str]] = {}  # the cases by their guessed polarity
+
     def segment_case(name: str) -> Path:
         image = read_image(files[name])
         if image.multichannel:
@@ -75,6 +80,13 @@ def segment(
         target = destination.image(name, suffix, inputs)
 
         def work() -> Record:
+            record = {}
+
+            def tell(polarity: "Polarity") -> None:
+                _log_polarity(target.name, polarity)
+                if polarity.guessed:
+                    record["guess"] = polarity.structures
+
             with timed(target.name):
                 mask = pnp_postprocess.segment(
                     image.intensities(),
@@ -84,6 +96,7 @@ def segment(
                     tv_only=tv_only,
                     reconnector=prior,
                     device=device,
+                    on_polarity=tell,
                 )
                 if mask.mean() < NEARLY_EMPTY:
                     log.warning(
@@ -92,10 +105,28 @@ def segment(
                     )
                 # White shows in an image viewer; volumes open as label maps.
                 write_lossless(mask * np.uint8(WHITE if suffix == ".png" else 1), image, target)
-            return {}
+            return record
 
-        run_once(target, [], (structures, tv_only, stamp_of(inputs)), work)
+        done = run_once(target, [], (structures, tv_only, stamp_of(inputs)), work)
+        if "guess" in done:
+            guesses.setdefault(done["guess"], []).append(name)
         return target
 
     batch = Batch(progress)
-    return batch.finish(batch.each(files, "Segmenting", segment_case))
+    masks = batch.each(files, "Segmenting", segment_case)
+    if len(guesses) > 1:
+        (rare, few), (usual, _) = sorted(guesses.items(), key=lambda guess: len(guess[1]))
+        log.warning(
+            f"The structures were taken to be {rare} in {', '.join(few)}, and {usual} in the rest. "
+            "If all images are of one kind, say which with --structures."
+        )
+    return batch.finish(masks)
+
+
+def _log_polarity(name: str, polarity: "Polarity") -> None:
+    """Every guess is told: even a clear one is wrong if the stronger lines are not those wanted."""
+    advice = f"For the {polarity.opposite} ones, pass --structures {polarity.opposite}."
+    if polarity.doubt:
+        log.warning(f"{name}: {polarity.doubt} {advice}")
+    elif polarity.guessed:
+        log.info(f"{name}: marking the {polarity.structures} lines, which are stronger. {advice}")

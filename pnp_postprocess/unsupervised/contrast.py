@@ -3,11 +3,11 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, special
 
 from pnp_postprocess.core.scaling import factors_for_edge, shrink, shrunk_spacing
 from pnp_postprocess.morphology.components import label_components
-from pnp_postprocess.unsupervised.polarity import polarity_and_scale
+from pnp_postprocess.unsupervised.polarity import Polarity, Structures, polarity_and_scale
 from pnp_postprocess.unsupervised.ridges import (
     UNEVEN_QUANTILE,
     line_responses,
@@ -31,7 +31,8 @@ UNEVENNESS_PENALTY = 0.5  # and this multiple of a step in the background
 # The threshold between background and structure.
 ONE_DEVIATION_BELOW = 0.16  # as a quantile of normal noise
 STRONGEST_QUANTILE = 0.999
-NOISE_DEVIATIONS = 1.8  # the threshold's height above the background
+NOISE_DEVIATIONS = (1.8, 4.5)  # the bounds of the threshold's height above the background
+FALSE_DISCOVERY_RATE = 0.3  # the share of noise above it, most of which total variation removes
 LEAST_SHARE_OF_STRONGEST = 0.03  # a floor for images with next to no noise
 LEAST_SHARE_OF_RANGE = 1e-6  # a floor above the rounding errors
 STRONG = 2.2  # a voxel is strong from this multiple of the threshold
@@ -41,7 +42,7 @@ GRAIN_DAMPING = 0.05  # added to the share of background in a window, which may 
 LARGEST_GRAIN_FACTOR = 2
 PEAK_WINDOW = 5
 PEAK_SHARE = 0.15  # the threshold is at least this share of the nearby peak,
-HALF_PEAK_SLACK = 5  # and at least half of that peak, less this many thresholds
+HALF_PEAK_SLACK = 8  # and at least half of that peak, less this many thresholds
 
 # The result.
 THRESHOLD_CONTRAST = 0.5  # the value of a voxel that is just at its threshold
@@ -54,24 +55,22 @@ class Contrast(NamedTuple):
     values: np.ndarray  # on a grid that is coarser than the image's by `factors`
     factors: np.ndarray
     spacing: np.ndarray
+    polarity: Polarity
 
 
 def measure_contrast(
-    grey: np.ndarray, fov: np.ndarray, spacing: np.ndarray, sign: int, device: str
+    grey: np.ndarray, fov: np.ndarray, spacing: np.ndarray, structures: Structures, device: str
 ) -> Contrast | None:
-    """None if there is nothing to see.
-
-    `sign` is 1 for bright structures, -1 for dark ones, or 0 to find that from the image.
-    """
+    """None if there is nothing to see."""
     if not fov.any() or np.ptp(grey[fov]) == 0:
         return None
     grey = _fill_outside(grey, fov, spacing)
-    sign, scale = polarity_and_scale(grey, fov, spacing, sign)
+    polarity, scale = polarity_and_scale(grey, fov, spacing, structures)
     factors = factors_for_edge(scale / WORKING_SCALE, spacing)
     inside = shrink(fov, factors) > 0
     spacing = shrunk_spacing(spacing, factors)
 
-    residual, unevenness = remove_background(sign * shrink(grey, factors), spacing)
+    residual, unevenness = remove_background(polarity.sign * shrink(grey, factors), spacing)
     smooth = ndimage.gaussian_filter(residual, BLUR[grey.ndim] / spacing)
     contrast = smooth + LINE_WEIGHT[grey.ndim] * _lines_over_noise(
         residual, inside, spacing, device
@@ -85,7 +84,7 @@ def measure_contrast(
     )
     contrast -= background
     threshold = max(
-        NOISE_DEVIATIONS * (background - low),
+        _threshold_over_noise(sample(contrast, inside), background - low),
         LEAST_SHARE_OF_STRONGEST * (strongest - background),
         LEAST_SHARE_OF_RANGE * np.ptp(grey),
     )
@@ -95,7 +94,19 @@ def measure_contrast(
     edge_levels = np.maximum(PEAK_SHARE * peaks, peaks / 2 - HALF_PEAK_SLACK * threshold)
     contrast /= np.maximum(edge_levels, threshold * grain) / THRESHOLD_CONTRAST
     contrast[_weak_components(contrast)] *= WEAK_FADING
-    return Contrast(contrast.clip(0, HIGHEST_CONTRAST) * inside, factors, spacing)
+    return Contrast(contrast.clip(0, HIGHEST_CONTRAST) * inside, factors, spacing, polarity)
+
+
+def _threshold_over_noise(values: np.ndarray, deviation: float) -> float:
+    """By Benjamini and Hochberg's rule: the sparser the structures, the higher the threshold.
+
+    At a fixed height, noise would outnumber the few vessels of a liver.
+    """
+    descending = np.sort(values)[::-1]
+    expected_of_noise = len(values) * special.ndtr(-descending / (np.float64(deviation) + TINY))
+    passing = descending[expected_of_noise <= FALSE_DISCOVERY_RATE * np.arange(1, len(values) + 1)]
+    lowest, highest = np.multiply(NOISE_DEVIATIONS, deviation)
+    return float(max(passing.min(initial=highest), lowest))
 
 
 def _fill_outside(grey: np.ndarray, fov: np.ndarray, spacing: np.ndarray) -> np.ndarray:

@@ -1,5 +1,7 @@
 """Whether an image's structures are bright or dark, and at what scale they stand out."""
 
+from typing import Literal, NamedTuple
+
 import numpy as np
 
 from pnp_postprocess.core.scaling import factors_for_edge, shrink, shrunk_spacing
@@ -10,7 +12,8 @@ from pnp_postprocess.unsupervised.ridges import (
     sample,
 )
 
-SIGNS = {"auto": 0, "bright": 1, "dark": -1}
+Structures = Literal["auto", "bright", "dark"]
+CLEAR_LEAD = 0.04  # noise alone gives up to about 0.02, and a faint angiogram 0.05
 SCALES = (1, 2, 3, 4, 6, 8)  # the factors by which the image is shrunk for a trial
 SMALLEST_IMAGE = 96  # voxels along the longest axis, after shrinking
 BORDER_DIVISOR = 12  # size // this is left out at each border, where frames and captions lie
@@ -20,13 +23,40 @@ LINE_QUANTILES = (0.9, 0.95, 0.99)  # of the line responses; their mean is the l
 TINY = 1e-12  # against division by zero
 
 
+class Polarity(NamedTuple):
+    """Which lines of an image are segmented, and how well the image supports that."""
+
+    structures: str  # "bright" or "dark"
+    guessed: bool
+    lead: float  # of those lines over the others, as a share of both: from -1 to 1
+
+    @property
+    def sign(self) -> int:
+        return 1 if self.structures == "bright" else -1
+
+    @property
+    def opposite(self) -> str:
+        return "dark" if self.structures == "bright" else "bright"
+
+    @property
+    def doubt(self) -> str | None:
+        """Why this may be the wrong choice, if there is a reason."""
+        if self.guessed and self.lead < CLEAR_LEAD:
+            return (
+                f"Bright and dark lines are about as strong, so {self.structures} is a weak guess."
+            )
+        if self.lead <= -CLEAR_LEAD:
+            return f"The {self.opposite} lines are stronger than the {self.structures} ones."
+        return None
+
+
 def polarity_and_scale(
-    image: np.ndarray, fov: np.ndarray, spacing: np.ndarray, sign: int
-) -> tuple[int, float]:
-    """1 for bright structures or -1 for dark ones, and the scale in voxels where they are clearest.
+    image: np.ndarray, fov: np.ndarray, spacing: np.ndarray, structures: Structures
+) -> tuple[Polarity, float]:
+    """The structures' polarity, and the scale in voxels at which they are clearest.
 
     Lines of the true polarity give a stronger response than their flanks give to the opposite
-    filter, whereas noise gives both the same. A `sign` other than 0 is kept.
+    filter, whereas noise gives both the same.
     """
     interior = np.zeros_like(fov)
     borders = [size // BORDER_DIVISOR for size in fov.shape]
@@ -35,10 +65,14 @@ def polarity_and_scale(
         fov = fov & interior
     scales = [s for s in SCALES if s == 1 or max(image.shape) / s >= SMALLEST_IMAGE]
     bright, dark = np.transpose([_line_strengths(image, fov, spacing, s) for s in scales])
-    if not sign:
-        votes = (bright - dark) / np.maximum(bright + dark, TINY)
-        sign = 1 if np.dot(votes, 1 / np.array(scales)) >= 0 else -1  # fine scales count most
-    return sign, scales[int(np.argmax(sign * (bright - dark)))]
+    votes = (bright - dark) / np.maximum(bright + dark, TINY)
+    lead = float(np.average(votes, weights=1 / np.array(scales)))  # fine scales count most
+    guessed = structures == "auto"
+    if structures == "bright" or (guessed and lead >= 0):
+        polarity = Polarity("bright", guessed, lead)
+    else:
+        polarity = Polarity("dark", guessed, -lead)
+    return polarity, scales[int(np.argmax(polarity.sign * (bright - dark)))]
 
 
 def _line_strengths(

@@ -1,13 +1,16 @@
 """Segment curvilinear structures without labels."""
 
+import warnings
+from collections.abc import Callable
 from os import PathLike
-from typing import Literal
+from typing import get_args
 
 import numpy as np
 from scipy import special
 from skimage.color import rgb2gray
 
 from pnp_postprocess.core.errors import InputError
+from pnp_postprocess.core.grid import bounding_box
 from pnp_postprocess.core.inputs import FOREGROUND_THRESHOLD, Spacing, spatial, spatial_spacing
 from pnp_postprocess.core.scaling import enlarge
 from pnp_postprocess.fbpd.data_terms import DataTerm
@@ -16,8 +19,9 @@ from pnp_postprocess.reconnector.trained import Reconnector
 from pnp_postprocess.refinement import refine
 from pnp_postprocess.rules import NEVER, Rules
 from pnp_postprocess.unsupervised.contrast import THRESHOLD_CONTRAST, Contrast, measure_contrast
-from pnp_postprocess.unsupervised.polarity import SIGNS
+from pnp_postprocess.unsupervised.polarity import Polarity, Structures
 
+FOV_MARGIN = 12  # voxels around the field of view, which the line filters reach into
 SMOOTHING = 0.2  # λ, for an image scaled so that the noise is about a quarter
 TV_ITERATIONS = 60
 TV_STEP_SIZE = 1.0
@@ -42,15 +46,22 @@ NOISY_RULES = Rules(
 )
 
 
+def _warn_if_in_doubt(polarity: Polarity) -> None:
+    if polarity.doubt:
+        advice = f"If the mask is wrong, pass structures={polarity.opposite!r}."
+        warnings.warn(f"{polarity.doubt} {advice}", stacklevel=3)
+
+
 def segment(
     image: np.ndarray,
     fov: np.ndarray | None = None,
     *,
-    structures: Literal["auto", "bright", "dark"] = "auto",
+    structures: Structures = "auto",
     spacing: Spacing = None,
     tv_only: bool = False,
     reconnector: Reconnector | str | PathLike[str] | None = None,
     device: str = "cpu",
+    on_polarity: Callable[[Polarity], object] = _warn_if_in_doubt,
 ) -> np.ndarray:
     """The boolean mask of the thin structures in a 2D image or a volume.
 
@@ -69,22 +80,27 @@ def segment(
         tv_only: stop after total variation, without the reconnector.
         reconnector: a file from `curvi export-reconnector`, in place of the shipped one.
         device: where the line filters and the reconnector run.
+        on_polarity: is told whether bright or dark lines are taken. The default warns if that is
+            in doubt.
     """
     grey = _grey(np.asarray(image), fov)
     edges = spatial_spacing(spacing, grey.shape)
-    if structures not in SIGNS:
-        raise InputError(f"structures must be one of {', '.join(SIGNS)}, not {structures!r}.")
+    if structures not in (choices := get_args(Structures)):
+        raise InputError(f"structures must be one of {', '.join(choices)}, not {structures!r}.")
     if fov is not None and fov.shape != grey.shape:
         raise InputError(
             f"The field of view has the shape {fov.shape}, and the image {grey.shape}."
         )
     visible = spatial(np.isfinite(grey) if fov is None else np.isfinite(grey) & (fov != 0))
     prior = None if tv_only else Reconnector.choose(reconnector, visible.ndim)
+    foreground = np.zeros(visible.shape, bool)
+    box = bounding_box(visible, FOV_MARGIN) if visible.any() else ()
     contrast = measure_contrast(
-        spatial(grey), visible, edges / edges.min(), SIGNS[structures], device
+        spatial(grey)[box], visible[box], edges / edges.min(), structures, device
     )
     if contrast is None:
-        return np.zeros(grey.shape, bool)
+        return foreground.reshape(grey.shape)
+    on_polarity(contrast.polarity)
     u = _total_variation(contrast)
     if prior is not None:
         mask = refine(
@@ -96,7 +112,7 @@ def segment(
             device=device,
         )
         u = mask.astype(np.float32)
-    foreground = enlarge(u, contrast.factors, visible.shape) > FOREGROUND_THRESHOLD
+    foreground[box] = enlarge(u, contrast.factors, visible[box].shape) > FOREGROUND_THRESHOLD
     return (foreground & visible).reshape(grey.shape)
 
 
