@@ -93,9 +93,9 @@ def test_centerline_metrics_of_a_cut_line():
 def test_the_3d_centerline_is_scikit_images_and_no_component_lacks_one(shape, seed):
     mask = blobs(shape, seed, 0.3)
     line = np.zeros_like(mask)
-    line[centerline(mask)] = True
     theirs = skeletonize(mask)
     components, count = ndimage.label(mask, np.ones((3, 3, 3)))
+    line[centerline(mask, components)] = True
     kept = np.isin(components, components[theirs])
     np.testing.assert_array_equal(line & kept, theirs)
     assert len(np.unique(components[line])) == count

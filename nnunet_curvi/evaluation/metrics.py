@@ -77,13 +77,15 @@ def evaluate(
 
     scores = _overlap(ours, theirs, int(voxels))
     if_undefined = 0.0 if ours.any() or theirs.any() else 100.0
-    our_line = centerline(ours)
-    their_line = centerline(theirs)
+    our_components, their_components = (label_components(mask)[0] for mask in (ours, theirs))
+    our_line = centerline(ours, our_components)
+    their_line = centerline(theirs, their_components)
     length = len(their_line[0])
     precision = _percent(theirs[our_line].sum(), len(our_line[0]), if_undefined)
     recall = _percent(ours[their_line].sum(), length, if_undefined)
     scores["cldice"] = 2 * precision * recall / (precision + recall or 1)
-    reached = connected(label_components(ours)[0], label_components(theirs)[0], their_line)
+    reached = connected(our_components, their_components, their_line)
+    del our_components, their_components  # a lung's take hundreds of megabytes
     scores["reach"] = _percent(reached.sum(), length, if_undefined)
     if distances:
         scores |= _distances(ours, theirs, edges, float(np.linalg.norm(anything.shape * edges)))

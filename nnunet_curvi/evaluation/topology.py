@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from skimage import morphology
 
+from pnp_postprocess.core.grid import true_indices
 from pnp_postprocess.morphology.components import label_components
 from pnp_postprocess.morphology.skeleton import lee_skeleton, skeletonize
 
@@ -48,19 +49,24 @@ def topology(mask: np.ndarray, *, min_piece: int = 0, min_hole: int = 0) -> Topo
     return Topology(components, components + cavities - euler, cavities, euler)
 
 
-def centerline(mask: np.ndarray) -> tuple[np.ndarray, ...]:
+def centerline(mask: np.ndarray, components: np.ndarray) -> tuple[np.ndarray, ...]:
     """The indices of a mask's skeleton, which is scikit-image's, as in published figures.
 
-    In 3D that skeleton erases some components altogether. Those get our own thinning.
+    In 3D that skeleton erases some of the mask's numbered `components` altogether. Those get our
+    own thinning.
     """
     if mask.ndim == 2:
         line = morphology.skeletonize(mask)
     else:
         line = lee_skeleton(mask)
-        components, count = label_components(mask)
-        erased = np.bincount(components[line], minlength=count + 1) == 0
-        if erased[1:].any():
-            line |= skeletonize(mask & erased[components])
+        voxels = true_indices(mask)
+        numbers = components[tuple(voxels.T)]
+        erased = voxels[~np.isin(numbers, numbers[line[tuple(voxels.T)]])]
+        if len(erased):
+            corner = erased.min(axis=0)
+            part = np.zeros(np.ptp(erased, axis=0) + 1, bool)
+            part[tuple((erased - corner).T)] = True
+            line[tuple((true_indices(skeletonize(part)) + corner).T)] = True
     return np.unravel_index(np.flatnonzero(line), mask.shape)
 
 

@@ -11,11 +11,9 @@ from nnunet_curvi.evaluation.topology import near
 from nnunet_curvi.report.colours import CODE_COLOURS, class_colours, class_legend
 from nnunet_curvi.report.overviews import error_legend
 from nnunet_curvi.report.page import Figure, Gallery, Strip
-from nnunet_curvi.report.scene import Layer, Scene, error_codes, grey_window
+from nnunet_curvi.report.scene import MARGIN, Layer, Scene, error_codes, grey_window
 from nnunet_curvi.report.views import View, grey_picture
 from pnp_postprocess.morphology.components import component_voxels, label_components
-
-MARGIN = 14  # voxels of the finest axis, around a site
 
 
 class Site(NamedTuple):
@@ -112,9 +110,8 @@ def _strip(scene: Scene, name: str, site: Site, labels_shown: set[int]) -> Strip
             picture["background"] = background
     next(iter(pictures.values()))["markers"] = view.markers({"": site.centre})
     figures: list[Figure] = [{"title": title, "views": [one]} for title, one in pictures.items()]
-    position = ", ".join(
-        f"{a} {at}" for a, at in zip("xyz"[: scene.ndim], site.centre[::-1], strict=False)
-    )
+    x_first = (site.centre + scene.corner)[::-1][: scene.ndim]
+    position = ", ".join(f"{axis} {at}" for axis, at in zip("xyz", x_first, strict=False))
     folder = f"{site.layer}: " if len(scene.predictions) > 1 else ""
     return {"name": name, "caption": f"{folder}{site.what}, at {position}", "figures": figures}
 
