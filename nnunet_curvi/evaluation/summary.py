@@ -2,7 +2,7 @@
 
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -72,7 +72,7 @@ def comparisons(scores: Sequence[Score], baseline: str) -> Iterator[Row]:
             }
 
 
-def headline_metrics(rows: Sequence[Row]) -> list[str]:
+def headline_metrics(rows: Sequence[Mapping[str, Any]]) -> list[str]:
     """Whether a class is found at all is of interest only among several."""
     several = len({row["class"] for row in rows}) > 1
     return [name for name in HEADLINE if several or name != "detection_f1"]

@@ -1,6 +1,7 @@
 """The pictures of a whole case in the scores report."""
 
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 from scipy import ndimage
@@ -73,7 +74,8 @@ class Overviews:
             codes = (labels != 0) * np.uint8(Code.UNCHANGED)
             changed = labels != before.labels
             codes[changed] = np.where(labels[changed], Code.ADDED, Code.REMOVED)
-            figures.append(self._figure(title, codes, markers=markers.get(title)))
+            figure = self._figure(title, codes, markers=markers.get(title), on_top=codes * changed)
+            figures.append(figure)
         keys = legend([Code.UNCHANGED, Code.ADDED, Code.REMOVED])
         return _gallery("Changes", "", keys, figures)
 
@@ -93,11 +95,11 @@ class Overviews:
         colours: np.ndarray = CODE_COLOURS,
         *,
         in_slice: np.ndarray | None = None,
-        markers: Markers | None = None,
+        **options: Any,
     ) -> Figure:
-        pictures = [view.draw(codes, colours, markers) for view in self._scene.views]
+        pictures = [view.draw(codes, colours, **options) for view in self._scene.views]
         for view in self._views[len(pictures) :]:
-            pictures.append(view.draw(codes if in_slice is None else in_slice, colours, markers))
+            pictures.append(view.draw(codes if in_slice is None else in_slice, colours, **options))
         for picture, background in zip(pictures, self._backgrounds, strict=False):
             picture["background"] = background
         return {"title": title, "views": pictures}

@@ -95,19 +95,25 @@ class View:
         codes: np.ndarray,
         colours: np.ndarray,
         markers: Mapping[str, np.ndarray] | None = None,
+        on_top: np.ndarray | None = None,
     ) -> Picture:
         """The surface of a volume of codes, brighter where it is nearer.
 
         Args:
             colours: RGB by code.
             markers: the voxels at which to put a name.
+            on_top: further codes, which show through everything in front of them.
         """
         depth, *shape = self.turn(codes).shape
-        seen, depths = self.nearest(codes, -(-max(shape) // LARGEST_EDGE))
+        shrink = -(-max(shape) // LARGEST_EDGE)
+        seen, depths = self.nearest(codes, shrink)
         brightness = 1 - (1 - FARTHEST_BRIGHTNESS) * depths / depth
         if depth > 1:
             drop = (ndimage.maximum_filter(depths, 3) - depths) * self.spacing[self.axes[0]]
             brightness *= 1 - RIM_SHADE * np.minimum(drop / (3 * self.spacing.max()), 1)
+        if on_top is not None:
+            over = self.nearest(on_top, shrink)[0]
+            seen, brightness = np.where(over, over, seen), np.where(over, 1, brightness)
         picture = self.flat(seen, colours, np.rint(brightness * SHADES) / SHADES)
         picture["markers"] = self.markers(markers or {})
         return picture
