@@ -23,7 +23,8 @@ from nnunet_curvi.io.formats import read_image
 from nnunet_curvi.io.masks import read_mask
 from nnunet_curvi.io.probabilities import read_probabilities
 from pnp_postprocess import Reconnector, refine, segment
-from pnp_postprocess.reconnector.synth import pairs_from_mask, random_pair
+from pnp_postprocess.reconnector.synth import random_pair
+from pnp_postprocess.reconnector.synth.examples import examples_from_mask
 
 # A child inherits the peak memory of its parent, so a small process stands between.
 MEASURE = """import resource, subprocess, sys
@@ -46,7 +47,7 @@ def through_python() -> Iterator[dict]:
         "vessels3d/broken/brain2.nii.gz",
     )
     fov, truth, large, volume = (read_mask(data / name).labels > 0 for name in names)
-    pairs = pairs_from_mask(np.random.default_rng(0), truth, np.ones(2), truth.shape)
+    pairs = examples_from_mask(np.random.default_rng(0), truth, np.ones(2), truth.shape)
     one_pass = best_of(lambda: Reconnector.shipped(2)(soft))
     jobs = {
         "refine, DRIVE probabilities": lambda: refine(soft),

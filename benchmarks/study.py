@@ -37,6 +37,10 @@ VARIANTS: dict[str, tuple[str, dict]] = {
     "stock-muon": ("StockTrainer", {"optimizer": "muon"}),
     "HTC": ("HTCTrainer", {}),
     "SSL": ("SSLTrainer", {}),
+    "muon": ("WatchedTrainer", {}),
+    "sgd": ("WatchedTrainer", {"optimizer": "sgd"}),
+    "skeleton-recall": ("SkeletonRecallTrainer", {}),
+    "SCNP": ("SCNPTrainer", {}),
     "SSLHTC-frozen": ("SSLHTCTrainer", {"ssl_learn_offsets": False}),
 }
 SHOWN = {
@@ -159,10 +163,11 @@ def main() -> None:
     parser.add_argument("--preset", choices=("cpu", "gpu"), default="cpu")
     parser.add_argument("--epochs", type=int, help="default: 5 to 10, or 1000 with the gpu preset")
     parser.add_argument("--device", default="cpu")
+    parser.add_argument("--workers", type=int, default=min(os.cpu_count() or 1, 12))
     args = parser.parse_args()
     os.environ["nnUNet_extTrainer"] = str(Path(__file__).resolve().with_name("lookup"))
     show_log()
-    work = Workspace(args.folder, workers=min(os.cpu_count() or 1, 12))
+    work = Workspace(args.folder, workers=args.workers)
     study = Study(work, args.preset, args.epochs, args.device, args.seeds)
     print(hardware(args.device))
     for name in args.tasks:

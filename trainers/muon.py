@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
 
 from nnunet_curvi.ssl.layers import SSLConv
 
@@ -18,19 +19,19 @@ ADAM_STEP_SIZE = 0.2  # the root mean square of AdamW's steps, over its rate
 CONVOLUTIONS = (SSLConv, nn.Conv2d, nn.Conv3d, nn.ConvTranspose2d, nn.ConvTranspose3d)
 
 
-def orthogonalized(matrix: Tensor) -> Tensor:
-    """The matrix with its singular values brought near 1, by Newton-Schulz steps."""
-    if len(matrix) > matrix.shape[1]:
-        return orthogonalized(matrix.T).T
-    matrix = matrix / matrix.norm().clamp_min(1e-12)
-    if matrix.is_cuda and _has_fast_bfloat16(matrix.device):
-        matrix = matrix.bfloat16()
+def orthogonalized(matrices: Tensor) -> Tensor:
+    """A stack of matrices with their singular values brought near 1, by Newton-Schulz steps."""
+    if matrices.shape[1] > matrices.shape[2]:
+        return orthogonalized(matrices.mT).mT
+    matrices = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp_min(1e-12)
+    if matrices.is_cuda and _has_fast_bfloat16(matrices.device):
+        matrices = matrices.bfloat16()
     for _ in range(NEWTON_SCHULZ_STEPS):
-        gram = matrix @ matrix.T
-        matrix = matrix.addmm(
-            gram.addmm(gram, gram, beta=CUBIC, alpha=QUINTIC), matrix, beta=LINEAR
+        gram = matrices @ matrices.mT
+        matrices = matrices.baddbmm(
+            gram.baddbmm(gram, gram, beta=CUBIC, alpha=QUINTIC), matrices, beta=LINEAR
         )
-    return matrix
+    return matrices
 
 
 def _has_fast_bfloat16(device: torch.device) -> bool:
@@ -61,15 +62,28 @@ class Muon(torch.optim.Optimizer):
         # Loading a checkpoint replaces both, so AdamW is handed them anew.
         self.adam.param_groups, self.adam.state = [others], self.state
         self.adam.step()
+        # A GPU waits for each launch, so matrices with as many rows share theirs.
+        alike: dict[object, list[Tensor]] = {}
         for weight in matrices["params"]:
-            if weight.grad is None:
-                continue
-            state = self.state[weight]
-            gradient = weight.grad.flatten(1)
-            if not state:
-                state["momentum"] = torch.zeros_like(gradient)
-            ahead = gradient.lerp(state["momentum"].lerp_(gradient, 1 - MOMENTUM), MOMENTUM)
-            weight.mul_(1 - matrices["lr"] * CONVOLUTION_DECAY).sub_(
-                orthogonalized(ahead).reshape(weight.shape),
-                alpha=ADAM_STEP_SIZE * matrices["lr"] * math.sqrt(max(ahead.shape)),
+            if weight.grad is not None:
+                key = len(weight) if weight.is_cuda else weight.shape
+                alike.setdefault(key, []).append(weight)
+        for weights in alike.values():
+            self._step_together(weights, matrices["lr"])
+
+    def _step_together(self, weights: list[Any], lr: float) -> None:
+        gradients = [weight.grad.flatten(1) for weight in weights]
+        for weight, gradient in zip(weights, gradients, strict=True):
+            if not self.state[weight]:
+                self.state[weight]["momentum"] = torch.zeros_like(gradient)
+        momenta = [self.state[weight]["momentum"] for weight in weights]
+        torch._foreach_lerp_(momenta, gradients, 1 - MOMENTUM)
+        ahead = torch._foreach_lerp(gradients, momenta, MOMENTUM)
+        # Columns of zeros change no singular value, and stay zeros.
+        stack = pad_sequence([matrix.T for matrix in ahead], batch_first=True).mT
+        torch._foreach_mul_(weights, 1 - lr * CONVOLUTION_DECAY)
+        for weight, matrix, step in zip(weights, ahead, orthogonalized(stack), strict=True):
+            weight.sub_(
+                step[:, : matrix.shape[1]].reshape(weight.shape),
+                alpha=ADAM_STEP_SIZE * lr * math.sqrt(max(matrix.shape)),
             )

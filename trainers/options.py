@@ -75,6 +75,7 @@ class Options(BaseModel):
 
     gap_weight: NonNegativeFloat = 1.0
     cross_entropy_weight: NonNegativeFloat = 20.0
+    passes_per_pair: PositiveInt | None = None
 
     @field_validator("ssl_length")
     @classmethod

@@ -19,6 +19,7 @@ def synth(
     ] = True,
     clutter: Annotated[bool, Option(help="Without clutter, it learns only to fill.")] = True,
     seed: Annotated[int, Option(min=0)] = 0,
+    processes: Annotated[int, Option("-np", min=1, help="That make random vessels.")] = 1,
 ) -> None:
     """Write an nnU-Net dataset of broken and whole vessels, to train a reconnector on.
 
@@ -34,6 +35,7 @@ def synth(
         gaps=gaps,
         clutter=clutter,
         seed=seed,
+        processes=processes,
         progress=progress_bar,
     )
     print_next(

@@ -36,14 +36,23 @@ def export_reconnector(
 
     import torch
 
+    from nnunet_curvi.trainers.options import stored_options
     from nnunet_curvi.trainers.reconnector import TwoClassReconnector
     from pnp_postprocess.reconnector.trained import to_bytes
 
     with reading(source, "a checkpoint of ReconnectorTrainer"):
         stored = torch.load(source, map_location="cpu", weights_only=False)  # as nnU-Net does
         weights = stored["network_weights"]
-        network = TwoClassReconnector(weights["reconnector.head.weight"].ndim - 2)
+        network = TwoClassReconnector(
+            weights["reconnector.head.weight"].ndim - 2,
+            channels=len(stored["init_args"]["dataset_json"]["channel_names"]),
+        )
         network.load_state_dict(weights)
+    content = to_bytes(
+        network.reconnector,
+        is_stable=(stored_options(stored).passes_per_pair or 1) > 1,
+        notes={"epochs": str(stored["current_epoch"])},
+    )
     with replacing(output) as draft:
-        draft.write_bytes(to_bytes(network.reconnector, {"epochs": str(stored["current_epoch"])}))
+        draft.write_bytes(content)
     return output

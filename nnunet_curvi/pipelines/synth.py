@@ -1,5 +1,6 @@
 """`curvi synth`."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from nnunet_curvi.io.discovery import find_cases
 from nnunet_curvi.io.log import timed
 from nnunet_curvi.io.masks import read_mask
-from nnunet_curvi.nnunet.datasets import write_dataset
+from nnunet_curvi.nnunet.datasets import new_dataset, write_case
 from nnunet_curvi.nnunet.folders import new_dataset_folder
 from nnunet_curvi.pipelines.parts.arguments import Progress, StrPath, no_progress
 from nnunet_curvi.pipelines.parts.results import NewDataset
@@ -28,9 +29,10 @@ def synth(
     gaps: bool = True,
     clutter: bool = True,
     seed: int = 0,
+    processes: int = 1,
     progress: Progress = no_progress,
 ) -> NewDataset:
-    """Write a dataset of broken and whole vessels under `nnUNet_raw`, to train a reconnector on.
+    """Write a dataset of predictions, scans and true vessels, to train a reconnector on.
 
     Args:
         dataset: an unused dataset number.
@@ -40,6 +42,7 @@ def synth(
         gaps: without gaps, the reconnector learns only to remove.
         clutter: without clutter, it learns only to fill.
         seed: the same seed gives the same dataset.
+        processes: that make random vessels. They do not change the result.
         progress: as in `refine`.
     """
     if from_labels is not None:
@@ -52,24 +55,37 @@ def synth(
         raise InputError(f"Training and validation need at least 2 cases, not {count}.")
     folder = new_dataset_folder(dataset, f"Pairs{dim}D")
 
+    from joblib import Parallel, delayed
+
     from nnunet_curvi.pipelines.parts.label_pairs import pairs_from_labels
-    from pnp_postprocess.reconnector.synth import random_pair
 
     damage = {"gaps": gaps, "clutter": clutter}
-    if from_labels is not None:
-        rng = np.random.default_rng(seed)
-        pairs = pairs_from_labels(rng, Path(from_labels), SHAPES[dim], count, progress, **damage)
-    else:
-        pairs = (
-            random_pair(np.random.default_rng([seed, case]), SHAPES[dim], **damage)
-            for case in progress(range(count), "Making pairs")
-        )
-    with timed(f"Wrote {folder}"):
-        write_dataset(
+    with (
+        timed(f"Wrote {folder}"),
+        new_dataset(
             folder,
-            pairs,
-            channel="noNorm",
+            channels=["noNorm", "noNorm"],
             labels={"background": 0, "vessel": 1},
             validation_cases=max(count // CASES_PER_VALIDATION_CASE, 1),
-        )
+        ) as draft,
+    ):
+        if from_labels is not None:
+            rng = np.random.default_rng(seed)
+            made = pairs_from_labels(rng, Path(from_labels), SHAPES[dim], count, progress, **damage)
+            for case, (*channels, whole) in enumerate(made):
+                write_case(draft, case, channels, whole)
+        else:
+            job = delayed(partial(_write_random_case, draft, SHAPES[dim], seed, damage))
+            done = Parallel(processes, return_as="generator")(map(job, range(count)))
+            for _ in zip(progress(range(count), "Making pairs"), done, strict=True):
+                pass
     return NewDataset.of(folder, dim)
+
+
+def _write_random_case(
+    folder: Path, shape: tuple[int, ...], seed: int, damage: dict[str, bool], case: int
+) -> None:
+    from pnp_postprocess.reconnector.synth.examples import random_example
+
+    *channels, whole = random_example(np.random.default_rng([seed, case]), shape, **damage)
+    write_case(folder, case, channels, whole)

@@ -10,7 +10,18 @@ from pnp_postprocess.fbpd.solver import Prior, Solver
 from pnp_postprocess.reconnector.tiles import Tile, tiles_near
 from pnp_postprocess.rules import Rules
 
-SMOOTHING_ITERATIONS = 5  # with total variation alone, before the prior comes in
+SMOOTHING_ITERATIONS = 2  # with total variation alone, before the prior comes in
+STEP_SIZE = 0.6  # τ. The reconnector is trained for this one.
+
+
+def start_solver(
+    probability: np.ndarray, *, smoothing: float, spacing: np.ndarray | None = None
+) -> Solver:
+    """The solver for an input probability, up to where the prior comes in."""
+    data = DataTerm.least_squares(probability)
+    solver = Solver(data, start=probability, smoothing=smoothing, step=STEP_SIZE, spacing=spacing)
+    solver.run(SMOOTHING_ITERATIONS)
+    return solver
 
 
 class ProbabilitySolver:

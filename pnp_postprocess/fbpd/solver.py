@@ -64,27 +64,31 @@ class Solver:
 
     def run(self, iterations: int, prior: Prior | None = None) -> np.ndarray:
         """Iterate further, and return a copy of u."""
-        match_torch_threads()
-        spare = np.empty_like(self.u)
         for _ in range(iterations):
-            u = as_volume(self.u)
-            _primal_step(
-                as_volume(spare),
-                u,
-                self.v,
-                self.cost,
-                self.curvature,
-                self.tau,
-                self.inverse_spacing,
-            )
-            if prior is not None:
-                spare[...] = prior(spare)
-            _dual_step(
-                self.v, as_volume(spare), u, self.sigma, self.smoothing, self.inverse_spacing
-            )
-            self.u, spare = spare, self.u
-        spare[...] = self.u
-        return spare
+            p = self.descend()
+            self.accept(p if prior is None else prior(p))
+        return self.u.copy()
+
+    def descend(self) -> np.ndarray:
+        """The first half of an iteration: p."""
+        match_torch_threads()
+        p = np.empty_like(self.u)
+        _primal_step(
+            as_volume(p),
+            as_volume(self.u),
+            self.v,
+            self.cost,
+            self.curvature,
+            self.tau,
+            self.inverse_spacing,
+        )
+        return p
+
+    def accept(self, u: np.ndarray) -> None:
+        """The second half: take the prior's answer to p as the new u, and update v."""
+        old, self.u = self.u, np.ascontiguousarray(u, np.float32)
+        new = as_volume(self.u)
+        _dual_step(self.v, new, as_volume(old), self.sigma, self.smoothing, self.inverse_spacing)
 
 
 @kernel(parallel=True, fastmath=True)

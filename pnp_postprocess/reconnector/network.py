@@ -6,6 +6,8 @@ import torch
 from torch import nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
+from pnp_postprocess.fbpd.scan import CHANNEL_OFFSET
+
 # Per level. Volumes get one level less, which keeps the margin around their tiles small.
 FEATURES = {2: (16, 32, 48, 64), 3: (16, 32, 64)}
 INITIAL_LOGIT = -3.0  # most voxels are background
@@ -32,18 +34,21 @@ class _Residual(nn.Module):
 class ReconnectorNet(nn.Module):
     """Maps an input probability `(batch, 1, ...)` to the logit of the whole structure.
 
+    One that `sees_scan` takes a second channel, from `as_channel`, which is 0 without a scan.
+
     Most of the arithmetic sits below full resolution, where it is cheap. Batch normalization
     makes the output at a voxel depend on its surroundings alone, so tiles join exactly.
     """
 
-    def __init__(self, ndim: int, features: Sequence[int]) -> None:
+    def __init__(self, ndim: int, features: Sequence[int], *, sees_scan: bool) -> None:
         super().__init__()
         self.ndim = ndim
+        self.sees_scan = sees_scan
         self.features = tuple(features)
         conv = nn.Conv2d if ndim == 2 else nn.Conv3d
         upward = nn.ConvTranspose2d if ndim == 2 else nn.ConvTranspose3d
         levels = list(zip(features, features[1:], strict=False))
-        self.stem = _normalized(ndim, 2, features[0], 3)
+        self.stem = _normalized(ndim, 4 if sees_scan else 2, features[0], 3)
         self.down = nn.ModuleList(
             nn.Sequential(
                 _normalized(ndim, fine, coarse, 2, 2), nn.ReLU(True), _Residual(ndim, coarse)
@@ -71,13 +76,15 @@ class ReconnectorNet(nn.Module):
             radius = 2 * (radius + 2)
         return radius + 1
 
-    def forward(self, probability: torch.Tensor) -> torch.Tensor:
-        sizes = probability.shape[2:]
-        x = nn.functional.pad(
-            probability, [p for size in sizes[::-1] for p in (0, -size % self.stride)]
-        )
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        sizes = x.shape[2:]
+        x = nn.functional.pad(x, [p for size in sizes[::-1] for p in (0, -size % self.stride)])
         # The square root lifts faint ridges, which show where a bridge should run.
-        x = torch.stack([x[:, 0], x[:, 0].clamp_min(0).sqrt()], dim=-1).movedim(-1, 1)
+        channels = [x[:, 0], x[:, 0].clamp_min(0).sqrt()]
+        if self.sees_scan:
+            has_scan = (x[:, 1] != 0).to(x.dtype)
+            channels += [x[:, 1] - CHANNEL_OFFSET * has_scan, has_scan]
+        x = torch.stack(channels, dim=-1).movedim(-1, 1)
         skips = [self.stem(x).relu_()]
         for down in self.down:
             skips.append(down(skips[-1]))

@@ -17,17 +17,22 @@ from pnp_postprocess.reconnector.network import ReconnectorNet
 from pnp_postprocess.reconnector.tiles import find_tiles
 
 FORMAT = "nnunet-curvi reconnector"
-VERSION = 1
+VERSION = 2
+OF_VERSION_1 = {"sees_scan": "false", "is_stable": "false"}
 SIZE_BYTES = 8  # a safetensors file starts with the size of its JSON header
 
 
-def to_bytes(network: ReconnectorNet, notes: Mapping[str, str] | None = None) -> bytes:
+def to_bytes(
+    network: ReconnectorNet, *, is_stable: bool, notes: Mapping[str, str] | None = None
+) -> bytes:
     """A safetensors file of a network whose normalization is not yet folded."""
     header = {
         "format": FORMAT,
         "version": str(VERSION),
         "ndim": str(network.ndim),
         "features": json.dumps(network.features),
+        "sees_scan": json.dumps(network.sees_scan),
+        "is_stable": json.dumps(is_stable),
     }
     weights = {name: value.contiguous() for name, value in network.state_dict().items()}
     return safetensors.torch.save(weights, {**(notes or {}), **header})
@@ -38,6 +43,10 @@ class Reconnector:
 
     >>> Reconnector.shipped(2)(np.zeros((40, 50))).shape
     (40, 50)
+
+    Attributes:
+        sees_scan: whether it was trained with scans.
+        is_stable: whether it was trained on the solver's iterates. Any other gets a single pass.
     """
 
     def __init__(self, content: bytes, name: str = "The reconnector") -> None:
@@ -45,12 +54,15 @@ class Reconnector:
         advice = "Make one with `curvi export-reconnector`."
         try:
             weights = safetensors.torch.load(content)
-            header = _read_metadata(content)
+            header = OF_VERSION_1 | _read_metadata(content)
             version = int(header["version"])
             known = header["format"] == FORMAT
             if known and version <= VERSION:
+                ndim, features, sees_scan, is_stable = (
+                    json.loads(header[key]) for key in ("ndim", "features", *OF_VERSION_1)
+                )
                 with torch.device("meta"):
-                    network = ReconnectorNet(int(header["ndim"]), json.loads(header["features"]))
+                    network = ReconnectorNet(ndim, features, sees_scan=sees_scan)
                 network.load_state_dict(weights, assign=True)
         except (safetensors.SafetensorError, KeyError, ValueError, RuntimeError) as error:
             raise InputError(
@@ -65,6 +77,8 @@ class Reconnector:
         self.content = content
         self.name = name
         self.ndim = network.ndim
+        self.sees_scan = network.sees_scan
+        self.is_stable = bool(is_stable)
         match_torch_threads()  # folding starts torch's threads, and a later fork must know of that
         layout = torch.channels_last if self.ndim == 2 else torch.channels_last_3d
         self.network = network.float().fold_normalization().to(memory_format=layout)
@@ -96,8 +110,16 @@ class Reconnector:
         return chosen
 
     def __call__(
-        self, probability: np.ndarray, *, device: str | torch.device = "cpu"
+        self,
+        probability: np.ndarray,
+        scan: np.ndarray | None = None,
+        *,
+        device: str | torch.device = "cpu",
     ) -> np.ndarray:
+        """One pass. `scan` is from `as_channel`."""
+        channels = [probability]
+        if self.sees_scan:
+            channels.append(np.broadcast_to(0, probability.shape) if scan is None else scan)
         refined = np.zeros(probability.shape, np.float32)
         network = self.network.to(device)
         tiles = find_tiles(
@@ -105,8 +127,8 @@ class Reconnector:
         )
         for tile in tiles:
             with torch.inference_mode():
-                window = torch.from_numpy(np.array(probability[tile.window], np.float32)).to(device)
-                logits = network(window[None, None])[0, 0]
+                window = np.array([channel[tile.window] for channel in channels], np.float32)
+                logits = network(torch.from_numpy(window).to(device)[None])[0, 0]
                 refined[tile.core] = logits[tile.core_in_window].sigmoid().cpu().numpy()
         return refined
 

@@ -14,7 +14,7 @@ from nnunet_curvi.pipelines.parts.arguments import Progress
 from pnp_postprocess.core.errors import InputError
 from pnp_postprocess.core.inputs import spatial, spatial_spacing
 from pnp_postprocess.morphology.shape import is_tubular
-from pnp_postprocess.reconnector.synth import Pair, pairs_from_mask
+from pnp_postprocess.reconnector.synth.examples import Example, examples_from_mask
 
 
 def pairs_from_labels(
@@ -24,7 +24,7 @@ def pairs_from_labels(
     count: int,
     progress: Progress,
     **damage: Any,
-) -> Iterator[Pair]:
+) -> Iterator[Example]:
     """`count` pairs, shared evenly among the files, each from one tubular class or region."""
     files = list(find_cases(source).values())
     schemas = SchemaLookup.find(None, source)
@@ -40,7 +40,7 @@ def pairs_from_labels(
             )
         class_masks = (s.mask(labels) for s in schemas.for_labels(mask.classes, file).structures)
         generators = [
-            pairs_from_mask(rng, class_mask, spacing, shape, **damage)
+            examples_from_mask(rng, class_mask, spacing, shape, **damage)
             for class_mask in class_masks
             if class_mask.any() and is_tubular(class_mask, spacing)
         ]

@@ -1,14 +1,11 @@
-"""Training pairs for the reconnector: a broken prediction, and the whole vessels behind it."""
+"""Synthetic vessels: a broken prediction or a noisy image, and the whole vessels behind it."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
 
-from pnp_postprocess.core.grid import bounding_box
 from pnp_postprocess.core.inputs import FOREGROUND_THRESHOLD
-from pnp_postprocess.morphology.shape import centerline_radii, typical_radius
 from pnp_postprocess.reconnector.synth.anatomy import random_branches
 from pnp_postprocess.reconnector.synth.damage import damage, smooth_noise
 from pnp_postprocess.reconnector.synth.tubes import Tubes
@@ -31,13 +28,28 @@ class Pair(NamedTuple):
     whole: np.ndarray  # bool
 
 
+def random_spacing(rng: np.random.Generator, ndim: int) -> np.ndarray:
+    spacing = np.ones(ndim)
+    if ndim == 3 and rng.random() < ANISOTROPIC_SHARE:
+        spacing[0] = rng.uniform(*SLICE_THICKNESS)
+    return spacing
+
+
+def in_sight(branches: list[Tubes], shape: tuple[int, ...], spacing: np.ndarray) -> Tubes:
+    tubes = Tubes.join(branches, len(shape))
+    return tubes[tubes.inside(np.array(shape) * spacing, margin=OUTSIDE_MARGIN)]
+
+
+def draw_mask(tubes: Tubes, shape: tuple[int, ...], spacing: np.ndarray) -> np.ndarray:
+    return tubes.draw(np.zeros(shape, np.float32), spacing) > FOREGROUND_THRESHOLD
+
+
 def random_vessels(
     rng: np.random.Generator, shape: tuple[int, ...], spacing: np.ndarray
 ) -> tuple[Tubes, np.ndarray]:
     """Random vessels, as tubes and as a mask."""
-    tubes = Tubes.join(random_branches(rng, shape, spacing), len(shape))
-    tubes = tubes[tubes.inside(np.array(shape) * spacing, margin=OUTSIDE_MARGIN)]
-    return tubes, tubes.draw(np.zeros(shape, np.float32), spacing) > FOREGROUND_THRESHOLD
+    tubes = in_sight(random_branches(rng, shape, spacing), shape, spacing)
+    return tubes, draw_mask(tubes, shape, spacing)
 
 
 def random_pair(
@@ -49,70 +61,24 @@ def random_pair(
     >>> pair.broken.shape, pair.whole.dtype
     ((128, 128), dtype('bool'))
     """
-    spacing = np.ones(len(shape))
-    if len(shape) == 3 and rng.random() < ANISOTROPIC_SHARE:
-        spacing[0] = rng.uniform(*SLICE_THICKNESS)
+    spacing = random_spacing(rng, len(shape))
     tubes, whole = random_vessels(rng, shape, spacing)
-    return _pair(rng, damage(rng, tubes, shape, spacing, gaps=gaps, clutter=clutter), whole)
-
-
-def pairs_from_mask(
-    rng: np.random.Generator,
-    mask: np.ndarray,
-    spacing: np.ndarray,
-    shape: tuple[int, ...],
-    **kinds: bool,
-) -> Iterator[Pair]:
-    """Endless pairs, cut from a true mask at the scale at which `refine` works."""
-    # Imported here because it brings in torch, which random pairs do not need.
-    from pnp_postprocess.core.scaling import factors_for_radius, shrink, shrunk_spacing
-
-    mask = mask[bounding_box(mask, max(shape) // 2)]
-    spacing = spacing / spacing.min()
-    factors = factors_for_radius(typical_radius(mask, spacing), spacing)
-    if factors.max() > 1:
-        share = shrink(mask, factors)
-        mask = share >= min(share.max(), FOREGROUND_THRESHOLD)  # never leaves it empty
-        spacing = shrunk_spacing(spacing, factors)
-    mask = np.pad(
-        mask, [(0, max(edge - size, 0)) for edge, size in zip(shape, mask.shape, strict=True)]
-    )
-    return _cut_pairs(rng, mask, spacing, shape, kinds)
-
-
-def _cut_pairs(
-    rng: np.random.Generator,
-    mask: np.ndarray,
-    spacing: np.ndarray,
-    shape: tuple[int, ...],
-    kinds: dict[str, bool],
-) -> Iterator[Pair]:
-    tubes = Tubes(*centerline_radii(mask, spacing))
-    while True:
-        centre = np.rint(tubes.points[rng.integers(len(tubes))] / spacing).astype(int)
-        corner = (centre - rng.integers(shape)).clip(0, np.subtract(mask.shape, shape))
-        moved = Tubes(tubes.points - corner * spacing, tubes.radii)
-        probability = damage(
-            rng,
-            moved[moved.inside(spacing * shape, margin=OUTSIDE_MARGIN)],
-            shape,
-            spacing,
-            **kinds,
-        )
-        yield _pair(rng, probability, mask[tuple(map(slice, corner, corner + shape))])
+    prediction = damage(rng, tubes, shape, spacing, gaps=gaps, clutter=clutter)
+    return Pair(as_saved(rng, prediction.probability), whole)
 
 
 def random_image(rng: np.random.Generator, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
     """A noisy image of bright vessels that fade in places, and their mask."""
     spacing = np.ones(len(shape))
     tubes, whole = random_vessels(rng, shape, spacing)
-    vessels = ndimage.gaussian_filter(damage(rng, tubes, shape, spacing, clutter=False), IMAGE_BLUR)
+    faded = damage(rng, tubes, shape, spacing, clutter=False).probability
+    vessels = ndimage.gaussian_filter(faded, IMAGE_BLUR)
     shading = SHADING * smooth_noise(rng, shape, SHADING_SCALE)
     image = vessels + shading + rng.normal(0, IMAGE_NOISE, shape)
     return image.astype(np.float32), whole
 
 
-def _pair(rng: np.random.Generator, probability: np.ndarray, whole: np.ndarray) -> Pair:
+def as_saved(rng: np.random.Generator, probability: np.ndarray) -> np.ndarray:
+    """A hard mask, or probabilities that a file format has rounded."""
     levels = 1 if rng.random() < HARD_SHARE else rng.choice(PROBABILITY_LEVELS)
-    broken = np.rint(probability * levels) / levels
-    return Pair(broken.astype(np.float32), whole)
+    return (np.rint(probability * levels) / levels).astype(np.float32)

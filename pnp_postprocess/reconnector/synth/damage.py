@@ -3,6 +3,8 @@
 The numbers in a random draw are the range or the shape of that draw's distribution.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import ndimage, spatial, special
 
@@ -21,6 +23,13 @@ LOOSE_RIDGE_SHARE = 0.5  # of the false ridges start anywhere,
 NEARBY_RIDGE_SHARE = 0.15  # these start beside a vessel, and the rest on one
 SCATTERED_SHARE = 0.3  # of the clutter is scattered voxels, and the rest solid blobs
 PROBABILITY_RANGE = (1e-6, 0.999)  # keeps the logits finite
+
+
+class Prediction(NamedTuple):
+    probability: np.ndarray
+    logits: np.ndarray  # at each point of the vessels
+    ridges: Tubes  # the false ones
+    ridge_logits: np.ndarray
 
 
 def smooth_noise(rng: np.random.Generator, shape: tuple[int, ...], scale: float) -> np.ndarray:
@@ -129,14 +138,20 @@ def damage(
     *,
     gaps: bool = True,
     clutter: bool = True,
-) -> np.ndarray:
-    """A map of foreground probability, such as a network might predict for `tubes`."""
+    faintness: float = 0.0,
+) -> Prediction:
+    """A map of foreground probability, such as a network might predict for `tubes`.
+
+    Args:
+        faintness: lowers the logits of all vessels, where there are gaps.
+    """
     probability = np.zeros(shape, np.float32)
+    ridges, ridge_logits = tubes[:0], np.empty(0)
     if len(tubes) == 0:
-        return probability
+        return Prediction(probability, np.empty(0), ridges, ridge_logits)
     blur = rng.uniform(0.15, 0.5)
     if gaps:
-        logits = centerline_logits(rng, tubes, shape, spacing)
+        logits = centerline_logits(rng, tubes, shape, spacing) - faintness
     else:
         logits = np.full(len(tubes), CERTAIN_LOGIT)
     # Networks draw the thinnest vessels too wide, and uncertain ones with any width.
@@ -147,13 +162,14 @@ def damage(
     )
     Tubes(tubes.points, widened).draw(probability, spacing, peaks=special.expit(logits), blur=blur)
     if clutter:
-        ridges, logits = false_ridges(rng, tubes, np.array(shape) * spacing)
+        ridges, ridge_logits = false_ridges(rng, tubes, np.array(shape) * spacing)
         ridges = Tubes(ridges.points, np.maximum(ridges.radii, widened.min()))
-        ridges.draw(probability, spacing, peaks=special.expit(logits), blur=blur)
+        ridges.draw(probability, spacing, peaks=special.expit(ridge_logits), blur=blur)
         add_clutter(rng, probability, rng.poisson(len(tubes) * log_uniform(rng, 4e-4, 6e-3)), blur)
     # Where there is nothing, networks still see a web of very faint ridges.
     web = np.abs(smooth_noise(rng, shape, int(rng.integers(3, 7)))) * np.float32(rng.uniform(0, 3))
     floor = special.expit(rng.uniform(-7.5, -4.2) + 0.8 * smooth_noise(rng, shape, 6) - web)
     roughness = rng.uniform(0.1, 0.6) * smooth_noise(rng, shape, int(rng.integers(1, 4)))
     probability = np.maximum(probability, floor).clip(*PROBABILITY_RANGE)
-    return special.expit(special.logit(probability) + roughness)
+    probability = special.expit(special.logit(probability) + roughness)
+    return Prediction(probability, logits, ridges, ridge_logits)
