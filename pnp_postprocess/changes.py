@@ -24,8 +24,8 @@ class Change:
         position: the index `(ndim,)` of its middle.
         path: the indices `(m, ndim)` of its whole path, with both ends and with the voxels that
             earlier changes wrote. An extension's runs from the vessel to the new tip. A removal's
-            is empty.
-        length: of the path, in the units of the spacing. None for a removal.
+            is empty, and so are those of the method "fbpd".
+        length: of the path, in the units of the spacing. None without a path.
         lowest_probability: of the input, along the path or within the removed component.
         label: the value that it writes, which is 0 for a removal.
         confidence: from 0 to 1, an estimate of how likely an addition is to be right.
@@ -80,7 +80,7 @@ class Change:
 
     @property
     def ends(self) -> np.ndarray:
-        """The indices `(2, ndim)` of the two voxels that it connects. A removal has none."""
+        """The indices `(2, ndim)` of the two voxels that it connects. It has none without a path."""
         return self.path[[0, -1]] if len(self.path) else self.path
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from pnp_postprocess.changes import Change
 from pnp_postprocess.core.grid import dilate, mask_of_labels, neighbour_offsets
 from pnp_postprocess.core.inputs import Spacing
+from pnp_postprocess.redrawing import REDRAWN_WALL
 from pnp_postprocess.refinement import Assessment, assess
 from pnp_postprocess.rules import NEVER
 
@@ -57,6 +58,7 @@ def find_gaps_between_labels(
     """
     mask = mask_of_labels(label_map, labels)
     options |= {"min_confidence": NEVER, "remove_specks": False, "accept_proposals": False}
+    options |= {"method": "paths"}
     found = assess(mask, spacing=spacing, forbidden=_forbidden(label_map, mask, fov), **options)
     sizes = dict(zip(*np.unique(label_map[mask], return_counts=True), strict=True))
     gaps = []
@@ -92,6 +94,9 @@ class _TouchedLabels:
         """Give each addition the label that it touches, and leave out those that touch several."""
         kept = []
         for change in changes:
+            if change.reason == REDRAWN_WALL and change.kind != "removal":
+                kept += self._by_label(change)
+                continue
             labels = {0} if change.kind == "removal" else self._around(change)
             if len(labels) != 1 or not self._left_out.isdisjoint(change.needs):
                 self._left_out.add(change.id)
@@ -99,6 +104,18 @@ class _TouchedLabels:
             kept.append(replace(change, label=int(labels.pop())))
             self._written.update(dict.fromkeys(self._flat(change.voxels).tolist(), kept[-1].label))
         return kept
+
+    def _by_label(self, walls: Change) -> list[Change]:
+        """Redrawn walls may lie all over a region, so each voxel takes the label beside it."""
+        offsets = neighbour_offsets(self._label_map.ndim)
+        beside = self._label_map.flat[self._flat(walls.voxels[:, None] + offsets)]
+        labels = beside.max(axis=0)
+        is_clear = ((beside == labels) | (beside == 0)).all(axis=0)
+        parts = {label: walls.voxels[is_clear & (labels == label)] for label in set(labels[is_clear])}
+        return [
+            replace(walls, voxels=voxels, position=voxels[len(voxels) // 2], label=int(label))
+            for label, voxels in sorted(parts.items())
+        ]
 
     def _around(self, change: Change) -> set[int]:
         offsets = neighbour_offsets(self._label_map.ndim)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from functools import partial
 from os import PathLike
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from pnp_postprocess.fbpd.probability import ProbabilitySolver
 from pnp_postprocess.morphology.noise import is_noise
 from pnp_postprocess.reconnector.trained import Reconnector
 from pnp_postprocess.rounds import Round
-from pnp_postprocess.rules import RULES, Rules, Strength
+from pnp_postprocess.rules import RULES, Method, Rules, Strength
 
 
 @dataclass(frozen=True)
@@ -73,10 +73,13 @@ def assess(
     mask: np.ndarray,
     probabilities: np.ndarray | None = None,
     *,
+    image: np.ndarray | None = None,
     spacing: Spacing = None,
+    method: Method = "paths",
     max_length: float | None = None,
     strength: Strength | Rules = "normal",
     min_confidence: float | None = None,
+    calibration: tuple[float, float] | None = None,
     remove_specks: bool = False,
     accept_proposals: bool = False,
     reconnector: Reconnector | str | PathLike[str] | None = None,
@@ -88,10 +91,16 @@ def assess(
     Args:
         mask: a mask, or a map of foreground probability, as for `refine`. It is not edited.
         probabilities: the map from which the mask came. Its faint ridges guide the bridges.
+        image: the scan, of the mask's shape or with a last axis of channels. Its scale and
+            polarity do not matter.
         spacing: a voxel's edges, in the array's axis order.
+        method: "paths", or "fbpd" for the paper's, whose result is the solver's own. That one
+            redraws walls, deletes, closes occlusions and proposes nothing, and none of the next
+            six options applies to it.
         max_length: of a bridge, in the units of the spacing. Default: 20 typical radii.
         strength: "gentle", "normal" or "strong".
         min_confidence: below which an addition is only proposed. Default: the strength's.
+        calibration: a slope and an offset for the confidence's logit, from `curvi determine`.
         remove_specks: also remove the small components that nothing could join to a vessel.
         accept_proposals: count all proposals among the changes, possible findings included.
         reconnector: a file from `curvi export-reconnector`, in place of the shipped one.
@@ -108,7 +117,14 @@ def assess(
         rules = replace(rules, min_confidence=min_confidence)
     if max_length is not None and not max_length >= 0:
         raise InputError(f"The maximum length of a bridge must be 0 or more, not {max_length}.")
-    prior = partial(Reconnector.choose(reconnector, len(axes)), device=device)
+    if calibration is not None:
+        rules = replace(rules, calibration=calibration)
+    if method not in get_args(Method):
+        raise InputError(f"The method must be {' or '.join(get_args(Method))}, not {method!r}.")
+    if method == "fbpd":
+        rules = replace(rules, keeps_detail=True)
+    channels = None if image is None else _channels_of(np.asarray(image), mask.shape)
+    prior = Reconnector.choose(reconnector, len(axes))
     if not mask.any() or mask.all():
         return Assessment()
     if rules.skips_noise and is_noise(spatial(mask)):
@@ -119,31 +135,18 @@ def assess(
         Round,
         probabilities=None if probabilities is None else _sanitized(spatial(probabilities)),
         forbidden=blocked,
+        image=channels,
         spacing=edges,
         max_length=max_length,
-        solver=ProbabilitySolver(prior, rules),
+        solver=ProbabilitySolver(prior, rules, device),
         rules=rules,
     )
-    current = spatial(mask)
-    latest = start_round(current)
-    changes = latest.removals() if remove_specks else []
-    if changes:
-        removed = current & ~apply_changes(current, changes)
-        current = current & ~removed
-        # No voxel may be in two changes, or they could not be undone one by one.
-        start_round = partial(
-            start_round, forbidden=removed if blocked is None else blocked | removed
-        )
-        latest = start_round(current)
-    # A change can make another one safe. Going on until none is left makes the result final.
-    for _ in range(rules.rounds):
-        if not (found := latest.safe_changes()):
-            break
-        changes += found
-        current = apply_changes(current, found)
-        del latest  # a volume's is large
-        latest = start_round(current)
-    proposals = latest.proposals()
+    if method == "fbpd":
+        found = Assessment(start_round(spatial(mask)).redrawn())
+    else:
+        found = _in_rounds(start_round, spatial(mask), remove_specks)
+        found = replace(found, thick_diameter=2 * rules.thick_radius_for(edges))
+    changes, proposals = found.changes, found.proposals
     if accept_proposals:
         changes, proposals = changes + proposals, []
 
@@ -153,12 +156,44 @@ def assess(
         moved = change.moved(lambda voxels: voxels @ to_all_axes)
         return replace(moved, label=0 if change.kind == "removal" else label)
 
-    return Assessment(
-        list(map(in_callers_array, changes)),
-        list(map(in_callers_array, proposals)),
-        latest.max_length,
-        thick_diameter=2 * rules.thick_radius_for(edges),
+    return replace(
+        found,
+        changes=list(map(in_callers_array, changes)),
+        proposals=list(map(in_callers_array, proposals)),
     ).linked()
+
+
+def _in_rounds(start_round: partial[Round], mask: np.ndarray, remove_specks: bool) -> Assessment:
+    """A change can make another one safe. Going on until none is left makes the result final."""
+    latest = start_round(mask)
+    changes = latest.removals() if remove_specks else []
+    if changes:
+        removed = mask & ~apply_changes(mask, changes)
+        mask = mask & ~removed
+        # No voxel may be in two changes, or they could not be undone one by one.
+        blocked = start_round.keywords["forbidden"]
+        start_round = partial(
+            start_round, forbidden=removed if blocked is None else blocked | removed
+        )
+        latest = start_round(mask)
+    for _ in range(start_round.keywords["rules"].rounds):
+        if not (found := latest.safe_changes()):
+            break
+        changes += found
+        mask = apply_changes(mask, found)
+        del latest  # a volume's is large
+        latest = start_round(mask)
+    return Assessment(changes, latest.proposals(), latest.max_length)
+
+
+def _channels_of(image: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """The image as `(channels, ...)`, with the `spatial_axes` alone."""
+    if shape not in (image.shape, image.shape[:-1]):
+        raise InputError(
+            f"Expected an image of the mask's shape {shape}, or with a last axis of channels, not "
+            f"{image.shape}."
+        )
+    return np.moveaxis(image.reshape(*np.take(shape, spatial_axes(shape)), -1), -1, 0)
 
 
 def _read_arrays(

@@ -1,7 +1,7 @@
 """One round of refinement: input → FBPD → candidates → scores → selection → changes."""
 
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -14,11 +14,14 @@ from pnp_postprocess.bridging.selection import Selection
 from pnp_postprocess.bridging.specks import find_specks
 from pnp_postprocess.changes import Change
 from pnp_postprocess.core.grid import dilate
+from pnp_postprocess.core.inputs import FOREGROUND_THRESHOLD
 from pnp_postprocess.core.orientation import CanonicalOrientation
 from pnp_postprocess.core.scaling import factors_for_radius
 from pnp_postprocess.fbpd.probability import ProbabilitySolver
 from pnp_postprocess.morphology.graph import CenterlineGraph
 from pnp_postprocess.morphology.shape import typical_radius
+from pnp_postprocess.reconnector.tiles import Box
+from pnp_postprocess.redrawing import changes_between
 from pnp_postprocess.rules import Rules
 
 MARGIN = {2: 16, 3: 8}  # voxels around the input in which a bridge may run
@@ -29,6 +32,9 @@ class Round:
     """Finds the changes for a mask as it is now, in its indices and the spacing's units.
 
     Inside, the arrays are in their canonical orientation, and lengths in finest voxel edges.
+
+    Args:
+        image: `(channels, *mask.shape)`.
 
     Attributes:
         radius: the structure's typical one.
@@ -41,6 +47,7 @@ class Round:
         probabilities: np.ndarray | None,
         forbidden: np.ndarray | None,
         *,
+        image: np.ndarray | None,
         spacing: np.ndarray,
         max_length: float | None,
         solver: ProbabilitySolver,
@@ -53,6 +60,7 @@ class Round:
             support = mask | (probabilities >= rules.extension_input_probability)
         self._orientation = CanonicalOrientation(support, spacing / self._unit, MARGIN[mask.ndim])
         view, edges = self._orientation.view, self._orientation.spacing
+        scan = None if image is None else partial(_window_of, image, self._orientation)
         structure = view(mask)
         radius = max(typical_radius(structure, edges), SMALLEST_RADIUS)
         self.radius = radius * self._unit
@@ -64,13 +72,16 @@ class Round:
         self._solver_edge = (factors * edges).min()
         input_probability = structure if probabilities is None else view(probabilities)
         sites = None
-        if mask.ndim == 3 and probabilities is None:
+        if mask.ndim == 3 and not rules.keeps_detail:
             sites = _gap_sites(graph, max(self._usual_length, self.max_length) / self._unit)
+            if probabilities is not None:  # any tip may be extended
+                sites = np.concatenate([sites, graph.voxels[graph.degrees == 1]])
         self._grid = PaddedGrid(
             structure,
             input_probability,
-            solver.refine(input_probability, factors=factors, spacing=edges, sites=sites),
+            solver.refine(input_probability, scan, factors=factors, spacing=edges, sites=sites),
             None if forbidden is None else view(forbidden),
+            scan=scan,
             outside=view(np.broadcast_to(False, mask.shape), outside=True),
             graph=graph,
             spacing=edges,
@@ -91,6 +102,15 @@ class Round:
             protected |= grid.forbidden
         joined = self._select(self._usual_length).joined_groups()
         return self._handed_back(find_specks(joined, protected, self._rules))
+
+    def redrawn(self) -> list[Change]:
+        """The changes that turn the mask into the refined probability's foreground."""
+        grid = self._grid
+        inner = (slice(1, -1),) * len(grid.shape)
+        is_likely = (grid.refined_probability > FOREGROUND_THRESHOLD).reshape(grid.shape)[inner]
+        is_fixed = grid.outside if grid.forbidden is None else grid.outside | grid.forbidden
+        after = np.where(is_fixed, grid.mask, is_likely)
+        return self._handed_back(changes_between(grid.mask, after))
 
     @cached_property
     def _selection(self) -> Selection:
@@ -113,6 +133,12 @@ class Round:
             )
             for change in changes
         ]
+
+
+def _window_of(image: np.ndarray, orientation: CanonicalOrientation, window: Box) -> np.ndarray:
+    """Only windows are converted, as a whole CT in float32 would take gigabytes."""
+    part = orientation.within(window)
+    return np.stack([part.view(channel, np.nan, np.float32) for channel in image])
 
 
 def _gap_sites(graph: CenterlineGraph, max_length: float) -> np.ndarray:

@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 
+Method = Literal["paths", "fbpd"]
 Strength = Literal["gentle", "normal", "strong"]
 NEVER = 2.0  # a threshold that no probability meets
 THICK_IN_ANY_SLICES = 3.0  # a radius in finest voxel edges that is thick whatever the slices are
@@ -19,6 +20,7 @@ class Rules:
     """
 
     min_confidence: float = 0.8  # an addition with less is only proposed
+    calibration: tuple[float, float] = (1.0, 0.0)  # a slope and an offset for the confidence's logit
     rounds: int = 12  # the most; each starts from the last one's result, until one changes nothing
     skips_noise: bool = True  # whether a mask that looks like noise is left as it is
 
@@ -28,10 +30,11 @@ class Rules:
     large_tree_share: float = 0.2  # of the largest tree
 
     # The solver.
-    passes: int = 1  # iterations with the reconnector as the prior
-    smoothing: float = 0.03  # λ, the weight of total variation
-    step_size: float = 0.6  # τ
+    passes: int = 8  # the most iterations with the reconnector as the prior
+    settled_change: float = 0.03  # they end with one that changes u by less than this share
+    smoothing: float = 0.01  # λ, the weight of total variation
     input_share: float = 0.5  # of the input in the refined probability; the rest is the solver's
+    keeps_detail: bool = False  # whether u, in place of that mix, gets what shrinking took away
 
     # Bridges between components.
     max_length: float = 20.0

@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from pnp_postprocess.core.grid import flat_offsets, neighbour_offsets, true_indices
+from pnp_postprocess.fbpd.probability import Scan
 from pnp_postprocess.morphology.components import label_components
 from pnp_postprocess.morphology.graph import CenterlineGraph
 
@@ -18,6 +19,8 @@ class PaddedGrid:
         refined_probability: flat.
         passable: flat; the voxels that a path may enter.
         foreground: the flat indices of the mask's voxels.
+        mask: without the border.
+        scan: cuts windows of the image, without the border, if there is an image.
         forbidden: without the border; voxels that belong to something else, such as another class.
         outside: without the border; voxels that lie beyond the edge of the image.
         moves: the steps `(n, ndim)` to a neighbour. `offsets` has them as flat differences.
@@ -33,6 +36,7 @@ class PaddedGrid:
         refined_probability: np.ndarray,
         forbidden: np.ndarray | None,
         *,
+        scan: Scan | None,
         outside: np.ndarray,
         graph: CenterlineGraph,
         spacing: np.ndarray,
@@ -47,6 +51,8 @@ class PaddedGrid:
         self.foreground = np.flatnonzero(self.components)
         for shared in (self.components, self.refined_probability, self.passable, self.foreground):
             shared.flags.writeable = False
+        self.mask = mask
+        self.scan = scan
         self.forbidden = forbidden
         self.outside = outside
         self.moves = neighbour_offsets(mask.ndim)

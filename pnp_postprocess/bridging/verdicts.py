@@ -7,6 +7,7 @@ from scipy import special
 
 from pnp_postprocess.bridging.ends import VesselEnd, bridge_radii
 from pnp_postprocess.bridging.groups import Groups
+from pnp_postprocess.bridging.lumen import shows_lumen
 from pnp_postprocess.bridging.padded_grid import PaddedGrid
 from pnp_postprocess.changes import POSSIBLE_FINDING
 from pnp_postprocess.rules import Rules
@@ -45,10 +46,12 @@ def judge_bridge(
     smaller_length = 0.0 if sides[0] == sides[1] else groups.length[sides].min()
     size = np.log1p(min(smaller_length, LARGEST_SIZE))
     confidence = _confidence(
-        grid, gap, ALIGNMENT_WEIGHT * _alignment(*vessels) + SIZE_WEIGHT * size
+        grid, gap, ALIGNMENT_WEIGHT * _alignment(*vessels) + SIZE_WEIGHT * size, rules
     )
     if is_visible(grid, gap, rules):
         return _by_confidence(confidence, "the probabilities show the vessel", rules)
+    if shows_lumen(grid, path, max(bridge_radii(*vessels))):
+        return _by_confidence(confidence, "the image shows the vessel", rules)
     if is_thick(grid, vessels, rules):
         return Verdict(confidence, f"{POSSIBLE_FINDING}: abrupt gap in a thick vessel", False)
     if smaller_length >= max(rules.large_tree_length, rules.large_tree_share * groups.length.max()):
@@ -57,7 +60,7 @@ def judge_bridge(
 
 
 def judge_extension(grid: PaddedGrid, gap: np.ndarray, rules: Rules) -> Verdict:
-    confidence = _confidence(grid, gap, EXTENSION_BIAS)
+    confidence = _confidence(grid, gap, EXTENSION_BIAS, rules)
     return _by_confidence(confidence, "the probabilities show the vessel going on", rules)
 
 
@@ -71,12 +74,13 @@ def is_thick(grid: PaddedGrid, vessels: tuple[VesselEnd, VesselEnd], rules: Rule
     return bool(max(*bridge_radii(*vessels), *tips) >= rules.thick_radius_for(grid.spacing))
 
 
-def _confidence(grid: PaddedGrid, gap: np.ndarray, further_terms: float) -> float:
+def _confidence(grid: PaddedGrid, gap: np.ndarray, further_terms: float, rules: Rules) -> float:
     logit = BIAS + further_terms
     logit += REFINED_WEIGHT * np.log(max(grid.refined_probability[gap].min(), LOWEST_REFINED))
     logit += INPUT_WEIGHT * np.log(grid.input_probability_at(gap).min() + INPUT_OFFSET)
     logit += LENGTH_WEIGHT * np.log((grid.length_of(gap) + 1) / grid.radius)
-    return float(special.expit(logit))
+    slope, offset = rules.calibration
+    return float(special.expit(slope * logit + offset))
 
 
 def _alignment(first: VesselEnd, second: VesselEnd) -> float:

@@ -1,5 +1,7 @@
 """One way to crop and turn a mask, whichever way its file stored it."""
 
+import copy
+
 import numpy as np
 
 from pnp_postprocess.core.grid import bounding_box
@@ -35,16 +37,23 @@ class CanonicalOrientation:
         )
         self.spacing = spacing[self.order]
 
-    def view(self, array: np.ndarray, outside: float = 0) -> np.ndarray:
+    def view(self, array: np.ndarray, outside: float = 0, dtype: type | None = None) -> np.ndarray:
         """A cropped and turned copy of an array of the mask's shape."""
         start = np.maximum(self.corner, 0)
-        stop = np.minimum(self.corner + self.shape, array.shape)
-        turned = np.full(self.shape[self.order], outside, array.dtype)
+        stop = np.maximum(np.minimum(self.corner + self.shape, array.shape), start)
+        turned = np.full(self.shape[self.order], outside, dtype or array.dtype)
         unturned = turned.transpose(np.argsort(self.order))
         unturned = np.flip(unturned, tuple(np.flatnonzero(self.mirrored)))
         place = tuple(map(slice, start - self.corner, stop - self.corner))
         unturned[place] = array[tuple(map(slice, start, stop))]
         return turned
+
+    def within(self, window: tuple[slice, ...]) -> "CanonicalOrientation":
+        """The orientation whose view is that window of this one's."""
+        first, last = self.original(np.array([[side.start, side.stop - 1] for side in window]).T)
+        part = copy.copy(self)
+        part.corner, part.shape = np.minimum(first, last), np.abs(last - first) + 1
+        return part
 
     def original(self, voxels: np.ndarray) -> np.ndarray:
         """The indices `(..., ndim)` in the whole array of voxels of the view."""

@@ -1,17 +1,24 @@
 """The refined probability: what the solver and its prior make of the input probability."""
 
 import hashlib
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
+from pnp_postprocess.core.inputs import FOREGROUND_THRESHOLD
 from pnp_postprocess.core.scaling import enlarge, shrink
 from pnp_postprocess.fbpd.data_terms import DataTerm
+from pnp_postprocess.fbpd.scan import as_channel, relative_contrast
 from pnp_postprocess.fbpd.solver import Prior, Solver
-from pnp_postprocess.reconnector.tiles import Tile, tiles_near
+from pnp_postprocess.reconnector.tiles import Box, Tile, tiles_near
+from pnp_postprocess.reconnector.trained import Reconnector
 from pnp_postprocess.rules import Rules
 
 SMOOTHING_ITERATIONS = 2  # with total variation alone, before the prior comes in
 STEP_SIZE = 0.6  # τ. The reconnector is trained for this one.
+
+Scan = Callable[[Box], np.ndarray]  # cuts a window `(channels, ...)` out of the image
 
 
 def start_solver(
@@ -24,17 +31,27 @@ def start_solver(
     return solver
 
 
-class ProbabilitySolver:
-    """Remembers the windows of its last call, so that a further round solves only what changed."""
+def iterate(solver: Solver, prior: Prior) -> Iterator[float]:
+    """Endless iterations with the prior, and by what share of its sum each has changed u."""
+    while True:
+        before = solver.u
+        solver.accept(prior(solver.descend()))
+        yield float(np.abs(solver.u - before).sum() / max(solver.u.sum(), 1))
 
-    def __init__(self, prior: Prior, rules: Rules) -> None:
-        self._prior = prior
+
+class ProbabilitySolver:
+    """Remembers its windows, so that a further round solves only what changed."""
+
+    def __init__(self, reconnector: Reconnector, rules: Rules, device: str) -> None:
+        self._reconnector = reconnector
         self._rules = rules
+        self._device = device
         self._solved: dict[tuple[object, ...], np.ndarray] = {}
 
     def refine(
         self,
         input_probability: np.ndarray,
+        scan: Scan | None,
         *,
         factors: np.ndarray,
         spacing: np.ndarray,
@@ -54,32 +71,31 @@ class ProbabilitySolver:
         earlier, self._solved = self._solved, {}
         for tile in tiles:
             window = np.ascontiguousarray(input_probability[tile.window])
-            key = (hashlib.blake2b(window.data).digest(), window.shape, *factors, *spacing)
-            solved = earlier[key] if key in earlier else self._solve(window, factors, spacing)
+            seen = scan(tile.window) if scan and self._reconnector.sees_scan else None
+            digests = (hashlib.sha1(a.data).digest() for a in (window, seen) if a is not None)
+            key = (*digests, window.shape, *factors, *spacing)
+            solved = earlier[key] if key in earlier else self._solve(window, seen, factors, spacing)
             self._solved[key] = solved
             refined[tile.core] = solved[tile.core_in_window]
         return refined
 
-    def _solve(self, window: np.ndarray, factors: np.ndarray, spacing: np.ndarray) -> np.ndarray:
+    def _solve(
+        self, window: np.ndarray, scan: np.ndarray | None, factors: np.ndarray, spacing: np.ndarray
+    ) -> np.ndarray:
         rules = self._rules
         coarse = shrink(window, factors)
-        solver = Solver(
-            DataTerm.least_squares(coarse),
-            start=coarse,
-            smoothing=rules.smoothing,
-            step=rules.step_size,
-            spacing=spacing * factors,
-        )
-        del coarse  # the solver has its own copy, and a volume's is large
-        solver.run(SMOOTHING_ITERATIONS)
-        if rules.passes:
-            solver.run(rules.passes - 1, self._prior)
-            refined = solver.run(1)
-            del solver  # the last pass needs no dual step, and the network needs the memory
-            refined = self._prior(refined)
-        else:
-            refined = solver.u
-        refined = enlarge(refined, factors, window.shape)
+        if scan is not None:
+            scan = np.stack([shrink(channel, factors) for channel in scan])
+            scan = as_channel(relative_contrast(scan, coarse > FOREGROUND_THRESHOLD))
+        solver = start_solver(coarse, smoothing=rules.smoothing, spacing=spacing * factors)
+        prior = partial(self._reconnector, scan=scan, device=self._device)
+        passes = rules.passes if self._reconnector.is_stable else min(rules.passes, 1)
+        for _, change in zip(range(passes), iterate(solver, prior), strict=False):
+            if change < rules.settled_change:
+                break
+        if rules.keeps_detail:
+            return window + enlarge(solver.u - coarse, factors, window.shape)
+        refined = enlarge(solver.u, factors, window.shape)
         if rules.input_share:
             refined *= 1 - rules.input_share
             refined += np.float32(rules.input_share) * window
