@@ -9,7 +9,7 @@ import pickle
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -37,31 +37,43 @@ def reconnect_labels(
 
     Args:
         spacing: the dataset's median, as nnU-Net passes no geometry.
-        arguments: `strength`, `max_length`, `min_confidence` and `remove_specks`, as for `assess`.
-            `reconnector` is the content of a reconnector file, and not its path, so that it
-            travels in an exported model. `with_probabilities` has the options that replace these
-            where probabilities are at hand, or is None if only masks were compared.
+        arguments: `method`, `strength`, `max_length`, `min_confidence`, `calibration` and
+            `remove_specks`, as for `assess`. `reconnector` is the content of a reconnector file,
+            and not its path, so that it travels in an exported model. `with_probabilities` has the
+            options that replace these where probabilities are at hand, or is None if they were
+            not compared. `with_image` is the same for the image, together with any probabilities
+            that were compared.
     """
     if multiprocessing.parent_process() is not None:  # one of nnU-Net's workers
         fair_share = max((os.cpu_count() or 1) // NNUNET_WORKERS, 1)
         torch.set_num_threads(min(torch.get_num_threads(), fair_share))
-    options, _ = stored_options(arguments, has_probabilities=False)
+    options = stored_options(arguments, has_probabilities=False, has_image=False).options
     edges = np.array(spacing[-segmentation.ndim :], float)
     found = assess_labels(segmentation, labels, spacing=edges, **options)
     return apply_changes(segmentation, found.changes)
 
 
+class StoredOptions(NamedTuple):
+    options: dict[str, Any]  # for `assess_labels`
+    uses_probabilities: bool
+    uses_image: bool
+
+
 def stored_options(
-    arguments: dict[str, Any], has_probabilities: bool
-) -> tuple[dict[str, Any], bool]:
-    """A stored step's options for `assess_labels`, and whether they are for probabilities."""
+    arguments: dict[str, Any], *, has_probabilities: bool, has_image: bool
+) -> StoredOptions:
+    """What a stored step says for the inputs at hand. It uses only those that it was chosen on."""
     options = {key: value for key, value in arguments.items() if key not in ("labels", "spacing")}
     if options.get("reconnector"):
         options["reconnector"] = open_embedded(options["reconnector"])
     with_probabilities = options.pop("with_probabilities", {})
-    if has_probabilities and with_probabilities is not None:
-        return options | with_probabilities, True
-    return options, False
+    with_image = options.pop("with_image", None)
+    wants_probabilities = with_probabilities is not None
+    if has_image and with_image is not None and (has_probabilities or not wants_probabilities):
+        return StoredOptions(options | with_image, wants_probabilities, True)
+    if has_probabilities and wants_probabilities:
+        return StoredOptions(options | with_probabilities, True, False)
+    return StoredOptions(options, False, False)
 
 
 def read_steps(path: Path) -> list[Step]:

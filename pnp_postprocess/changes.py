@@ -80,7 +80,7 @@ class Change:
 
     @property
     def ends(self) -> np.ndarray:
-        """The indices `(2, ndim)` of the two voxels that it connects. It has none without a path."""
+        """The indices `(2, ndim)` of the two voxels that it connects, if it has a path."""
         return self.path[[0, -1]] if len(self.path) else self.path
 
 

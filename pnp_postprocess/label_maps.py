@@ -111,7 +111,9 @@ class _TouchedLabels:
         beside = self._label_map.flat[self._flat(walls.voxels[:, None] + offsets)]
         labels = beside.max(axis=0)
         is_clear = ((beside == labels) | (beside == 0)).all(axis=0)
-        parts = {label: walls.voxels[is_clear & (labels == label)] for label in set(labels[is_clear])}
+        parts = {
+            label: walls.voxels[is_clear & (labels == label)] for label in set(labels[is_clear])
+        }
         return [
             replace(walls, voxels=voxels, position=voxels[len(voxels) // 2], label=int(label))
             for label, voxels in sorted(parts.items())

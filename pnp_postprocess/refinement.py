@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from functools import partial
 from os import PathLike
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from pnp_postprocess.fbpd.probability import ProbabilitySolver
 from pnp_postprocess.morphology.noise import is_noise
 from pnp_postprocess.reconnector.trained import Reconnector
 from pnp_postprocess.rounds import Round
-from pnp_postprocess.rules import RULES, Method, Rules, Strength
+from pnp_postprocess.rules import RULES, Method, Rules, Strength, require_method
 
 
 @dataclass(frozen=True)
@@ -85,6 +85,7 @@ def assess(
     reconnector: Reconnector | str | PathLike[str] | None = None,
     forbidden: np.ndarray | None = None,
     device: str = "cpu",
+    cache: dict | None = None,
 ) -> Assessment:
     """Find the bridges and extensions that would mend a mask, and tell the safe ones from the rest.
 
@@ -106,6 +107,8 @@ def assess(
         reconnector: a file from `curvi export-reconnector`, in place of the shipped one.
         forbidden: where nothing may be added. A component that reaches into it is never removed.
         device: where the reconnector runs.
+        cache: a dict to share among calls that differ only in what they make of the same solution,
+            such as in `min_confidence`. The solver then runs once.
     """
     mask, probabilities, label = _read_arrays(np.asarray(mask), probabilities, forbidden)
     axes = spatial_axes(mask.shape)
@@ -119,8 +122,7 @@ def assess(
         raise InputError(f"The maximum length of a bridge must be 0 or more, not {max_length}.")
     if calibration is not None:
         rules = replace(rules, calibration=calibration)
-    if method not in get_args(Method):
-        raise InputError(f"The method must be {' or '.join(get_args(Method))}, not {method!r}.")
+    require_method(method)
     if method == "fbpd":
         rules = replace(rules, keeps_detail=True)
     channels = None if image is None else _channels_of(np.asarray(image), mask.shape)
@@ -138,7 +140,7 @@ def assess(
         image=channels,
         spacing=edges,
         max_length=max_length,
-        solver=ProbabilitySolver(prior, rules, device),
+        solver=ProbabilitySolver(prior, rules, device, {} if cache is None else cache),
         rules=rules,
     )
     if method == "fbpd":

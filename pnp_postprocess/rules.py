@@ -1,14 +1,21 @@
 """The thresholds of refinement, by strength. `docs/methods.md` tells how they were chosen."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
+
+from pnp_postprocess.core.errors import InputError
 
 Method = Literal["paths", "fbpd"]
 Strength = Literal["gentle", "normal", "strong"]
 NEVER = 2.0  # a threshold that no probability meets
 THICK_IN_ANY_SLICES = 3.0  # a radius in finest voxel edges that is thick whatever the slices are
+
+
+def require_method(method: str) -> None:
+    if method not in get_args(Method):
+        raise InputError(f"The method must be {' or '.join(get_args(Method))}, not {method!r}.")
 
 
 @dataclass(frozen=True)
@@ -20,7 +27,10 @@ class Rules:
     """
 
     min_confidence: float = 0.8  # an addition with less is only proposed
-    calibration: tuple[float, float] = (1.0, 0.0)  # a slope and an offset for the confidence's logit
+    calibration: tuple[float, float] = (
+        1.0,
+        0.0,
+    )  # a slope and an offset for the confidence's logit
     rounds: int = 12  # the most; each starts from the last one's result, until one changes nothing
     skips_noise: bool = True  # whether a mask that looks like noise is left as it is
 

@@ -9,8 +9,8 @@ from nnunet_curvi.evaluation.topology import topology
 from pnp_postprocess.morphology.shape import centerline_radii
 from pnp_postprocess.morphology.skeleton import skeletonize
 from pnp_postprocess.reconnector.synth import random_pair
-from pnp_postprocess.reconnector.synth.examples import examples_from_mask, random_example
 from pnp_postprocess.reconnector.synth.damage import gap_centres
+from pnp_postprocess.reconnector.synth.examples import examples_from_mask
 from pnp_postprocess.reconnector.synth.tubes import Tubes
 
 
@@ -69,6 +69,8 @@ def test_the_thinnest_tube_is_drawn_whole(seed):
 
 def test_pairs_from_a_mask_keep_it_as_their_truth():
     mask = random_pair(np.random.default_rng(0), (96, 96)).whole
-    broken, _, whole = next(examples_from_mask(np.random.default_rng(0), mask, np.ones(2), (128, 128)))
+    broken, _, whole = next(
+        examples_from_mask(np.random.default_rng(0), mask, np.ones(2), (128, 128))
+    )
     assert whole.sum() == mask.sum()
     assert broken[whole].mean() > 10 * broken[~ndimage.maximum_filter(whole, 5)].mean()

@@ -76,9 +76,7 @@ class ReconnectorLoss(nn.Module):
 
         entropy = functional.binary_cross_entropy_with_logits(logit, whole)
         return (
-            dice_loss(1.0)
-            + self.gap_weight * dice_loss(near_gaps)
-            + self.entropy_weight * entropy
+            dice_loss(1.0) + self.gap_weight * dice_loss(near_gaps) + self.entropy_weight * entropy
         )
 
 
@@ -130,7 +128,9 @@ class ReconnectorTraining(CurviTrainer):
         num_output_channels: int,
         enable_deep_supervision: bool = True,
     ) -> nn.Module:
-        return TwoClassReconnector(len(configuration_manager.patch_size), channels=num_input_channels)
+        return TwoClassReconnector(
+            len(configuration_manager.patch_size), channels=num_input_channels
+        )
 
     def set_deep_supervision_enabled(self, enabled: bool) -> None:
         """The reconnector has one output."""

@@ -1,4 +1,4 @@
-"""The rivals, and our trainer with a log of its weights. All follow the plans' schedule and seed."""
+"""The rivals, and our trainer with a log of its weights. All follow the plans' schedule."""
 
 import torch
 from batchgeneratorsv2.transforms.base.basic_transform import SegOnlyTransform
@@ -74,7 +74,9 @@ class WorstNeighbourLoss(nn.Module):
 
     def _worst(self, logits: Tensor, target: Tensor) -> Tensor:
         classes = torch.arange(logits.shape[1], device=target.device)
-        inside = target != 0 if self.regions else target == classes.view(-1, *[1] * (target.ndim - 2))
+        inside = (
+            target != 0 if self.regions else target == classes.view(-1, *[1] * (target.ndim - 2))
+        )
         pool = functional.max_pool2d if logits.ndim == 4 else functional.max_pool3d
         lowest = -pool((-logits).masked_fill(~inside, -torch.inf), 3, 1, 1)
         return torch.where(inside, lowest, pool(logits.masked_fill(inside, -torch.inf), 3, 1, 1))

@@ -18,9 +18,11 @@ def determine(
         Path | None, Option("-i", help="Or a folder of predictions, with -ref.")
     ] = None,
     references: Annotated[Path | None, Option("-ref", help="The reference label maps.")] = None,
+    images: flags.Images = None,
     output: Annotated[
         Path | None, Option("-o", help="A folder. Default: where nnU-Net keeps the file.")
     ] = None,
+    method: flags.Method = None,
     max_length: flags.MaxLength = None,
     reconnector: flags.ReconnectorFile = None,
     dataset_json: flags.DatasetJson = None,
@@ -39,7 +41,9 @@ def determine(
         folds=folds,
         source=source,
         references=references,
+        images=images,
         output=output,
+        method=method or "paths",
         max_length=max_length,
         reconnector=reconnector,
         dataset_json=dataset_json,

@@ -14,6 +14,10 @@ Output = Annotated[Path, Option("-o", help="The folder for the results.")]
 ReconnectorFile = Annotated[Path | None, Option(help="Your own, from export-reconnector.")]
 DeviceName = Literal["cpu", "cuda", "mps"]
 Device = Annotated[DeviceName, Option("-device")]
+Method = Annotated[
+    Literal["paths", "fbpd"] | None,
+    Option(help="Default: paths. fbpd is the paper's: it redraws, deletes and closes occlusions."),
+]
 Strength = Annotated[Literal["gentle", "normal", "strong"] | None, Option(help="Default: normal.")]
 MaxLength = Annotated[
     float | None,
@@ -39,12 +43,13 @@ OnlyLabels = Annotated[
 ]
 ChangeMaps = Annotated[
     bool,
-    Option(
-        "--change-maps", help="Also write label maps: 1 kept, 2 bridge, 3 extension, 4 removed."
-    ),
+    Option("--change-maps", help="Also write label maps of the changes, and files for 3D Slicer."),
 ]
 Report = Annotated[
-    bool, Option("--report", help="Also write report.html, with a close-up of each change.")
+    bool,
+    Option(
+        "--report", help="Also write report.html, to accept or reject each change on the image."
+    ),
 ]
 Images = Annotated[
     Path | None, Option("--images", help="The scans: files, or a folder of DICOM files per case.")

@@ -33,6 +33,7 @@ def predict(
         Path | None, Option("-prev_stage_predictions", help="For a cascade.")
     ] = None,
     output_format: flags.OutputFormat = None,
+    method: flags.Method = None,
     strength: flags.Strength = None,
     max_length: flags.MaxLength = None,
     min_confidence: flags.MinConfidence = None,
@@ -73,6 +74,7 @@ def predict(
         save_probabilities=save_probabilities,
         previous_stage=previous_stage,
         output_format=output_format,
+        method=method,
         strength=strength,
         max_length=max_length,
         min_confidence=min_confidence,

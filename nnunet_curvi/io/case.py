@@ -26,3 +26,8 @@ class Case:
     image: Sequence[Image] = ()
     probabilities: np.ndarray | None = None
     fov: np.ndarray | None = None
+
+    def intensities(self) -> np.ndarray | None:
+        """The scan with a last axis of all its files' channels, or None if it was not read."""
+        parts = [image.intensities().reshape(*self.labels.shape, -1) for image in self.image]
+        return np.concatenate(parts, axis=-1) if len(parts) > 1 else next(iter(parts), None)

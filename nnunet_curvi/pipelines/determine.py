@@ -9,17 +9,26 @@ import numpy as np
 
 from nnunet_curvi.io.case import Case
 from nnunet_curvi.io.discovery import find_cases, partners
+from nnunet_curvi.io.formats import read_image
 from nnunet_curvi.io.log import log, timed
 from nnunet_curvi.io.mask_set import MaskSet
+from nnunet_curvi.io.placement import on_grid
 from nnunet_curvi.io.probabilities import aligned, find_probabilities, read_probabilities
 from nnunet_curvi.io.safely import keep_earlier, read_json, write_json
+from nnunet_curvi.io.scans import scans_of
 from nnunet_curvi.io.schema import SchemaLookup
 from nnunet_curvi.nnunet.folders import chosen_folds, dataset_folder, model_folder
 from nnunet_curvi.nnunet.versions import require_supported_nnunet
-from nnunet_curvi.pipelines.parts.arguments import Progress, StrPath, no_progress, optional_path
+from nnunet_curvi.pipelines.parts.arguments import (
+    Progress,
+    StrPath,
+    no_progress,
+    optional_path,
+)
 from nnunet_curvi.pipelines.parts.batch import Batch
 from pnp_postprocess.core.errors import InputError
 from pnp_postprocess.core.grid import as_triple
+from pnp_postprocess.rules import require_method
 
 STEPS_FILE = "postprocessing.pkl"
 # Of the folders in a model: where nnU-Net keeps the file, and where `predict` keeps its own choice.
@@ -42,7 +51,9 @@ def determine(
     folds: Sequence[int | str] | None = None,
     source: StrPath | None = None,
     references: StrPath | None = None,
+    images: StrPath | None = None,
     output: StrPath | None = None,
+    method: str = "paths",
     max_length: float | None = None,
     reconnector: StrPath | None = None,
     dataset_json: StrPath | None = None,
@@ -55,13 +66,15 @@ def determine(
             validation predictions are used.
         source: in place of a model, a folder of predictions. It needs `references`.
         references: the true label maps. Default: those of the model's dataset.
+        images: the scans. Default: those of the model's raw dataset, if it is at hand.
         output: a folder. Default: where nnU-Net keeps the file, or `source`.
-        max_length, reconnector, dataset_json, progress: as in `refine`.
+        method, max_length, reconnector, dataset_json, progress: as in `refine`.
 
     Raises:
         FailedCases: if any case failed. Nothing is written then.
     """
     require_supported_nnunet()
+    require_method(method)
     references = optional_path(references)
     if dataset is not None and source is None:
         origin = model_folder(dataset, trainer, plans, configuration)
@@ -77,8 +90,21 @@ def determine(
             "Name a trained model with -d, or predictions with -i and their labels with -ref."
         )
     target = (optional_path(output) or default_output) / STEPS_FILE
+    if images is None and dataset is not None:
+        scans = _training_scans(files, dataset)
+    else:
+        scans = scans_of(files, optional_path(images))
     return _compare(
-        files, references, target, origin, dataset_json, max_length, reconnector, progress
+        files,
+        scans,
+        references,
+        target,
+        origin,
+        progress,
+        dataset_json=dataset_json,
+        method=method,
+        max_length=max_length,
+        reconnector=reconnector,
     )
 
 
@@ -102,21 +128,33 @@ def choice_for_model(model: Path, folds: Sequence[str], progress: Progress) -> P
         references = dataset_folder("nnUNet_preprocessed", model.parent.name) / "gt_segmentations"
         files, _ = _cross_validation(model, folds)
         log.info("Choosing the postprocessing on the validation predictions, once for this model.")
-        return _compare(files, references, ours, model, None, None, None, progress).file
+        scans = _training_scans(files, model.parent.name)
+        return _compare(files, scans, references, ours, model, progress).file
     except InputError as error:
         log.warning(f"The postprocessing could not be chosen, so the defaults apply. {error}")
         return None
 
 
+def _training_scans(files: dict[str, Path], dataset: int | str) -> dict[str, list[Path]]:
+    try:
+        return scans_of(files, dataset_folder("nnUNet_raw", dataset) / "imagesTr")
+    except InputError as error:
+        log.info(f"The choice is made without the images. {error}")
+        return scans_of(files, None)
+
+
 def _compare(
     files: dict[str, Path],
+    scans: dict[str, list[Path]],
     references: Path,
     target: Path,
     origin: Path,
-    dataset_json: StrPath | None,
-    max_length: float | None,
-    reconnector: StrPath | None,
     progress: Progress,
+    *,
+    dataset_json: StrPath | None = None,
+    method: str = "paths",
+    max_length: float | None = None,
+    reconnector: StrPath | None = None,
 ) -> Postprocessing:
     truths = partners(files, references)
     schemas = SchemaLookup.find(optional_path(dataset_json), origin, references)
@@ -128,28 +166,29 @@ def _compare(
     if len(archives) < len(files):
         archives = {}
         log.info(
-            "Not every case has probabilities, so the choice is for masks alone. nnU-Net saves "
+            "Not every case has probabilities, so the choice is made without them. nnU-Net saves "
             "them with --npz in validation, and with --save_probabilities in prediction."
         )
 
     from nnunet_curvi.evaluation.reference import Reference
-    from nnunet_curvi.evaluation.selection import Candidates, Scores
+    from nnunet_curvi.evaluation.selection import Candidates, Trial
     from nnunet_curvi.postprocessing import write_steps
     from pnp_postprocess import Reconnector
 
     weights = None if reconnector is None else Reconnector.open(reconnector).content
     per_class = [
-        Candidates(structure, spacing, max_length=max_length, reconnector=weights)
+        Candidates(structure, spacing, method, max_length=max_length, reconnector=weights)
         for structure in schema.structures
     ]
 
-    def score_case(name: str) -> dict[Candidates, dict[str, Scores]]:
+    def score_case(name: str) -> dict[Candidates, dict[str, Trial]]:
         reference = Reference(truths[name], masks, files[name], ignore=schema.ignore)
         mask = masks.read(files[name], reference.mask.image)
         probabilities = None
         if archive := archives.get(name):
             probabilities = aligned(read_probabilities(archive), mask, schema, archive)
-        case = Case(name, reference.mask.image.geometry, mask.labels, probabilities=probabilities)
+        image = [on_grid(read_image(scan), reference.mask.image) for scan in scans[name]]
+        case = Case(name, reference.mask.image.geometry, mask.labels, image, probabilities)
         return {candidates: candidates.score(case, reference) for candidates in per_class}
 
     with timed(f"Comparing on {len(files)} cases"):

@@ -39,6 +39,7 @@ def predict(
     save_probabilities: bool = False,
     previous_stage: StrPath | None = None,
     output_format: str | None = None,
+    method: str | None = None,
     strength: str | None = None,
     max_length: float | None = None,
     min_confidence: float | None = None,
@@ -96,7 +97,7 @@ def predict(
     members = {folder: chosen_folds(folder, folds, checkpoint) for folder in folders}
     coarse = partners(first_channels(channels), previous_stage)
 
-    own_settings = (strength, min_confidence, labels, reconnector, postprocessing)
+    own_settings = (method, strength, min_confidence, labels, reconnector, postprocessing)
     if len(members) == 1 and not accept_proposals and all(value is None for value in own_settings):
         postprocessing = choice_for_model(folders[0], members[folders[0]], progress)
         if postprocessing:
@@ -111,6 +112,7 @@ def predict(
 
         device = device or ("cuda" if torch.cuda.is_available() else "cpu")
         refiner = Refiner(
+            method=method,
             strength=strength,
             max_length=max_length,
             min_confidence=min_confidence,
@@ -175,7 +177,8 @@ def predict(
     batch = Batch(progress)
     with timed("Prediction and refinement"):
         records = batch.each(channels, "Predicting", predict_case)
-        result = writer.write_run(records, destination, part_id if num_parts > 1 else None)
+        part = part_id if num_parts > 1 else None
+        result = writer.write_run(records, destination, part, batch.failed)
     if not destination.file:
         for name in ("dataset.json", "plans.json"):  # as nnU-Net leaves them, for later commands
             copy_file(folders[0] / name, unrefined / name)

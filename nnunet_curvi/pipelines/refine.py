@@ -27,6 +27,7 @@ def refine(
     *,
     images: StrPath | None = None,
     output_format: str | None = None,
+    method: str | None = None,
     strength: str | None = None,
     max_length: float | None = None,
     min_confidence: float | None = None,
@@ -52,8 +53,10 @@ def refine(
     Args:
         source: a segmentation, or a folder of them. A case's `.npz` probabilities are used.
         output: a folder or, if `source` is a file, a file of the same format.
-        images: the scans, as files or a folder of DICOM files per case. A DICOM SEG needs them.
+        images: the scans, as files or a folder of DICOM files per case. They are evidence for
+            each bridge and the report's background, and a DICOM SEG needs them.
         output_format: "dicom-seg" or "seg.nrrd". Default: that of each segmentation.
+        method: "paths" (the default), or "fbpd" for the paper's, whose result is the solver's own.
         strength: "gentle", "normal" (the default) or "strong".
         max_length: of a bridge, in mm, or pixels without a spacing. Default: 20 typical radii.
         min_confidence: below which an addition is only proposed. Default: the strength's.
@@ -91,6 +94,7 @@ def refine(
     from nnunet_curvi.pipelines.parts.writer import RefinementWriter
 
     refiner = Refiner(
+        method=method,
         strength=strength,
         max_length=max_length,
         min_confidence=min_confidence,
@@ -132,5 +136,6 @@ def refine(
     batch = Batch(progress)
     with timed("Refinement"):
         records = batch.each(files, "Refining", refine_case)
-        result = writer.write_run(records, destination, part_id if num_parts > 1 else None)
+        part = part_id if num_parts > 1 else None
+        result = writer.write_run(records, destination, part, batch.failed)
     return batch.finish(result)

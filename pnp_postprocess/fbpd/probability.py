@@ -40,13 +40,13 @@ def iterate(solver: Solver, prior: Prior) -> Iterator[float]:
 
 
 class ProbabilitySolver:
-    """Remembers its windows, so that a further round solves only what changed."""
+    """Keeps its windows in `solved`, so that a further round solves only what changed."""
 
-    def __init__(self, reconnector: Reconnector, rules: Rules, device: str) -> None:
+    def __init__(self, reconnector: Reconnector, rules: Rules, device: str, solved: dict) -> None:
         self._reconnector = reconnector
         self._rules = rules
         self._device = device
-        self._solved: dict[tuple[object, ...], np.ndarray] = {}
+        self._solved = solved
 
     def refine(
         self,
@@ -68,15 +68,14 @@ class ProbabilitySolver:
         else:
             tiles = list(tiles_near(sites, input_probability.shape, factors))
         refined = input_probability.astype(np.float32)
-        earlier, self._solved = self._solved, {}
         for tile in tiles:
             window = np.ascontiguousarray(input_probability[tile.window])
             seen = scan(tile.window) if scan and self._reconnector.sees_scan else None
             digests = (hashlib.sha1(a.data).digest() for a in (window, seen) if a is not None)
-            key = (*digests, window.shape, *factors, *spacing)
-            solved = earlier[key] if key in earlier else self._solve(window, seen, factors, spacing)
-            self._solved[key] = solved
-            refined[tile.core] = solved[tile.core_in_window]
+            key = (*digests, window.shape, *factors, *spacing, self._rules.keeps_detail)
+            if key not in self._solved:
+                self._solved[key] = self._solve(window, seen, factors, spacing)
+            refined[tile.core] = self._solved[key][tile.core_in_window]
         return refined
 
     def _solve(
@@ -88,7 +87,7 @@ class ProbabilitySolver:
             scan = np.stack([shrink(channel, factors) for channel in scan])
             scan = as_channel(relative_contrast(scan, coarse > FOREGROUND_THRESHOLD))
         solver = start_solver(coarse, smoothing=rules.smoothing, spacing=spacing * factors)
-        prior = partial(self._reconnector, scan=scan, device=self._device)
+        prior = partial(self._reconnector, scan=scan, device=self._device, half=True)
         passes = rules.passes if self._reconnector.is_stable else min(rules.passes, 1)
         for _, change in zip(range(passes), iterate(solver, prior), strict=False):
             if change < rules.settled_change:

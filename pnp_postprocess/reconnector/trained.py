@@ -115,8 +115,11 @@ class Reconnector:
         scan: np.ndarray | None = None,
         *,
         device: str | torch.device = "cpu",
+        half: bool = False,
     ) -> np.ndarray:
-        """One pass. `scan` is from `as_channel`."""
+        """One pass. `scan` is from `as_channel`, and `half` allows 16 bits for speed."""
+        kind = torch.device(device).type
+        half &= kind == "cuda" or (kind == "cpu" and torch.cpu._is_avx512_bf16_supported())
         channels = [probability]
         if self.sees_scan:
             channels.append(np.broadcast_to(0, probability.shape) if scan is None else scan)
@@ -126,10 +129,10 @@ class Reconnector:
             probability, stride=network.stride, receptive_radius=network.receptive_radius
         )
         for tile in tiles:
-            with torch.inference_mode():
+            with torch.inference_mode(), torch.autocast(kind, enabled=half):
                 window = np.array([channel[tile.window] for channel in channels], np.float32)
                 logits = network(torch.from_numpy(window).to(device)[None])[0, 0]
-                refined[tile.core] = logits[tile.core_in_window].sigmoid().cpu().numpy()
+                refined[tile.core] = logits[tile.core_in_window].float().sigmoid().cpu().numpy()
         return refined
 
 

@@ -22,12 +22,13 @@ from pnp_postprocess import (
     find_gaps_between_labels,
 )
 from pnp_postprocess.changes import link_changes
+from pnp_postprocess.core.errors import InputError
 from pnp_postprocess.core.grid import mask_of_labels
 from pnp_postprocess.morphology.components import component_voxels, label_components
 from pnp_postprocess.morphology.shape import is_tubular
-from pnp_postprocess.rules import NEVER
+from pnp_postprocess.rules import NEVER, require_method
 
-ONLY_PROPOSE = {"min_confidence": NEVER, "remove_specks": False}
+ONLY_PROPOSE = {"method": "paths", "min_confidence": NEVER, "remove_specks": False}
 
 
 @dataclass
@@ -36,12 +37,15 @@ class Refinement:
 
     case: Case
     labels: np.ndarray
+    schema: LabelSchema
     settings: str  # the refiner's fingerprint
+    options: dict[str, Any]  # those that the user gave
     changes: list[tuple[Structure, Change]] = field(default_factory=list)
     proposals: list[tuple[Structure, Change]] = field(default_factory=list)
     max_lengths: list[float] = field(default_factory=list)  # of a bridge, per refined class
     thick_diameter: float | None = None
     used_probabilities: bool = False
+    used_image: bool = False
     notes: list[str] = field(default_factory=list)  # what was left unchanged, and why
     warnings: list[str] = field(default_factory=list)
     seconds: float = 0.0
@@ -62,6 +66,7 @@ class Refiner:
     def __init__(
         self,
         *,
+        method: str | None,
         strength: str | None,
         max_length: float | None,
         min_confidence: float | None,
@@ -73,9 +78,11 @@ class Refiner:
         device: str,
     ) -> None:
         require_device(device)
+        require_method(method or "paths")
         self._names = sorted(set(map(str, [labels] if isinstance(labels, str) else labels or ())))
         self._steps = None if postprocessing is None else read_steps(Path(postprocessing))
         given = {
+            "method": method,
             "strength": strength,
             "max_length": max_length,
             "min_confidence": min_confidence,
@@ -83,7 +90,13 @@ class Refiner:
             "accept_proposals": accept_proposals or None,
         }
         self._options: dict[str, Any] = {k: v for k, v in given.items() if v is not None}
-        digests = [file and digest(Path(file)) for file in (reconnector, postprocessing)]
+        if method == "fbpd" and (others := sorted(self._options.keys() - {"method"})):
+            flag = others[0].replace("_", "-")
+            raise InputError(f"--method fbpd takes the solver's result whole. Leave out --{flag}.")
+        files = {"reconnector": reconnector, "pp_pkl_file": postprocessing}
+        self._shown = self._options | {key: Path(file).name for key, file in files.items() if file}
+        self._shown |= {"label": self._names} if self._names else {}
+        digests = [file and digest(Path(file)) for file in files.values()]
         self.fingerprint = repr((self._options, self._names, digests))
         self._options["device"] = device
         if reconnector is not None:
@@ -96,7 +109,7 @@ class Refiner:
             is_final: the labels are this refiner's own result, so nothing more is changed.
         """
         start = time.perf_counter()
-        result = Refinement(case, case.labels, self.fingerprint)
+        result = Refinement(case, case.labels, schema, self.fingerprint, self._shown)
         named = named_structures(self._names, schema, case.name)
         if is_final:
             result.notes.append("it was refined with these settings before, and stays as it is")
@@ -136,19 +149,23 @@ class Refiner:
         options: dict[str, Any],
         doubt: str | None = None,
         *,
-        masks_only: bool = False,
+        uses_probabilities: bool = True,
+        uses_image: bool = True,
     ) -> None:
         """`doubt` is the reason for proposals, where the options allow no change."""
         case = result.case
-        channels = None if masks_only else case.probabilities
+        channels = case.probabilities if uses_probabilities else None
+        image = case.intensities() if uses_image else None
         found = assess_labels(
             result.labels,
             structure.labels,
             spacing=case.geometry.spacing,
             probabilities=None if channels is None else channels[structure.channel],
+            image=image,
             fov=case.fov,
             **options,
         )
+        result.used_image |= image is not None
         result.used_probabilities |= channels is not None
 
         def recorded(change: Change) -> tuple[Structure, Change]:
@@ -176,6 +193,7 @@ class Refiner:
             result.labels,
             list(owners),
             spacing=result.case.geometry.spacing,
+            image=result.case.intensities(),
             fov=result.case.fov,
             **self._options,
         )
@@ -216,9 +234,12 @@ class Refiner:
             # Not called as stored, since here the case's own spacing and probabilities are known.
             known = next((s for s in schema.structures if set(s.labels) == set(labels)), None)
             has_probabilities = known is not None and result.case.probabilities is not None
-            options, uses_probabilities = stored_options(arguments, has_probabilities)
-            if "strength" in self._options:
+            options, uses_probabilities, uses_image = stored_options(
+                arguments, has_probabilities=has_probabilities, has_image=bool(result.case.image)
+            )
+            if "strength" in self._options or self._options.get("method") == "fbpd":
                 options.pop("min_confidence", None)
+                options.pop("calibration", None)
             doubt = "`curvi determine` found that changes do not help"
             options |= self._options
             self._reconnect(
@@ -226,7 +247,8 @@ class Refiner:
                 known or Structure(name, labels, channel=0),
                 options,
                 doubt if options.get("min_confidence") == NEVER else None,
-                masks_only=not uses_probabilities,
+                uses_probabilities=uses_probabilities,
+                uses_image=uses_image,
             )
 
 
