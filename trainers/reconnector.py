@@ -100,7 +100,8 @@ class ReconnectorTraining(CurviTrainer):
         "initial_lr": 3e-3,
         "passes_per_pair": 4,
         "centerline_weight": 0.0,
-        "pieces_weight": 0.0,
+        "pieces_weight": 0.2,
+        "gap_weight": 0.5,
     }
 
     def initialize(self) -> None:

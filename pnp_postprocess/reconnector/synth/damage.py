@@ -27,7 +27,8 @@ PROBABILITY_RANGE = (1e-6, 0.999)  # keeps the logits finite
 
 class Prediction(NamedTuple):
     probability: np.ndarray
-    logits: np.ndarray  # at each point of the vessels
+    vessels: Tubes  # as the network draws them where it is sure
+    logits: np.ndarray  # at each of their points
     ridges: Tubes  # the false ones
     ridge_logits: np.ndarray
 
@@ -148,7 +149,7 @@ def damage(
     probability = np.zeros(shape, np.float32)
     ridges, ridge_logits = tubes[:0], np.empty(0)
     if len(tubes) == 0:
-        return Prediction(probability, np.empty(0), ridges, ridge_logits)
+        return Prediction(probability, tubes, np.empty(0), ridges, ridge_logits)
     blur = rng.uniform(0.15, 0.5)
     if gaps:
         logits = centerline_logits(rng, tubes, shape, spacing) - faintness
@@ -156,6 +157,7 @@ def damage(
         logits = np.full(len(tubes), CERTAIN_LOGIT)
     # Networks draw the thinnest vessels too wide, and uncertain ones with any width.
     widened = np.maximum(tubes.radii, rng.uniform(0.5, 1.25)) + rng.uniform(-0.1, 0.25)
+    vessels = Tubes(tubes.points, widened.copy())
     uncertainty = special.expit(-logits)
     widened += uncertainty * (
         rng.uniform(-0.1, 0.3) - rng.uniform(0, 0.7) * (widened - widened.min())
@@ -172,4 +174,4 @@ def damage(
     roughness = rng.uniform(0.1, 0.6) * smooth_noise(rng, shape, int(rng.integers(1, 4)))
     probability = np.maximum(probability, floor).clip(*PROBABILITY_RANGE)
     probability = special.expit(special.logit(probability) + roughness)
-    return Prediction(probability, logits, ridges, ridge_logits)
+    return Prediction(probability, vessels, logits, ridges, ridge_logits)

@@ -1,6 +1,6 @@
 """What the reconnector is trained on: a prediction, its scan, and the true vessels."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -17,15 +17,15 @@ from pnp_postprocess.reconnector.synth import (
     random_spacing,
 )
 from pnp_postprocess.reconnector.synth.anatomy import log_uniform, random_branches
-from pnp_postprocess.reconnector.synth.damage import damage, smooth_noise
+from pnp_postprocess.reconnector.synth.damage import Prediction, damage, smooth_noise
 from pnp_postprocess.reconnector.synth.scans import random_scan
-from pnp_postprocess.reconnector.synth.traps import with_escorts, with_occlusions
+from pnp_postprocess.reconnector.synth.traps import borne_out, with_escorts, with_occlusions
 from pnp_postprocess.reconnector.synth.tubes import Tubes
 
 INTACT_SHARE = 0.1  # of the predictions are the truth itself, which must stay as it is
 OTHER_VESSELS_SHARE = 0.3  # of the scans also show vessels that the labels leave out
-UNLABELLED_TWIGS_SHARE = 0.5  # of the trees are labelled without their last branches
-FAINTNESS = (-0.5, 2.5)  # its range
+UNLABELLED_TWIGS_SHARE = 0.35  # of the trees are labelled without their last branches
+FAINTNESS = (0, 2.5)  # its range
 TWIG_PROBABILITY = (0.02, 0.5)  # the range of the factor by which those twigs are less probable
 MISDRAWN_SHARE = 0.6  # of the predictions are a little off in course and calibre
 CHANNEL_LEVELS = 128  # per unit of the scan's channel; rounding keeps the files small
@@ -45,7 +45,12 @@ def random_example(rng: np.random.Generator, shape: tuple[int, ...], **kinds: bo
         labelled = int(np.ceil(len(branches) * rng.uniform(0.3, 0.85)))
         branches, twigs = branches[:labelled], branches[labelled:]
     tubes = with_occlusions(rng, in_sight(with_escorts(rng, branches), shape, spacing))
-    return _example(rng, tubes, draw_mask(tubes, shape, spacing), spacing, kinds, twigs)
+    prediction, broken = _predicted(rng, tubes, shape, spacing, kinds, twigs)
+    is_true = borne_out(rng, tubes, prediction.logits)
+    # The network knows the walls better than the reconnector can, so they count as true.
+    whole = draw_mask((tubes if broken is None else prediction.vessels)[is_true], shape, spacing)
+    broken = whole.astype(np.float32) if broken is None else broken
+    return Example(broken, _scan(rng, tubes, is_true, prediction, broken, spacing, twigs), whole)
 
 
 def examples_from_mask(
@@ -75,34 +80,50 @@ def examples_from_mask(
         corner = (centre - rng.integers(shape)).clip(0, np.subtract(mask.shape, shape))
         moved = Tubes(tubes.points - corner * spacing, tubes.radii)
         moved = moved[moved.inside(spacing * shape, margin=OUTSIDE_MARGIN)]
-        yield _example(rng, moved, mask[tuple(map(slice, corner, corner + shape))], spacing, kinds)
+        whole = mask[tuple(map(slice, corner, corner + shape))]
+        prediction, broken = _predicted(rng, moved, shape, spacing, kinds, [])
+        broken = whole.astype(np.float32) if broken is None else broken
+        is_true = np.ones(len(moved), bool)
+        yield Example(broken, _scan(rng, moved, is_true, prediction, broken, spacing, []), whole)
 
 
-def _example(
+def _predicted(
     rng: np.random.Generator,
     tubes: Tubes,
-    whole: np.ndarray,
+    shape: tuple[int, ...],
     spacing: np.ndarray,
     kinds: dict[str, bool],
-    unlabelled: Sequence[Tubes] = (),
-) -> Example:
-    shape = whole.shape
+    twigs: list[Tubes],
+) -> tuple[Prediction, np.ndarray | None]:
+    """A prediction, and the map that is saved of it. None stands for the truth itself."""
     if rng.random() < INTACT_SHARE:
-        prediction = damage(rng, tubes, shape, spacing, gaps=False, clutter=False)
-        broken = whole.astype(np.float32)
-    else:
-        drawn = _misdrawn(rng, tubes, shape, spacing) if rng.random() < MISDRAWN_SHARE else tubes
-        prediction = damage(rng, drawn, shape, spacing, faintness=rng.uniform(*FAINTNESS), **kinds)
-        # A false ridge that looks just like a branch: only its low probability gives it away.
-        twigs = damage(rng, in_sight([*unlabelled], shape, spacing), shape, spacing, clutter=False)
-        faint_twigs = twigs.probability * log_uniform(rng, *TWIG_PROBABILITY)
-        has_twigs = kinds.get("clutter", True)
-        broken = as_saved(rng, np.maximum(prediction.probability, faint_twigs * has_twigs))
+        return damage(rng, tubes, shape, spacing, gaps=False, clutter=False), None
+    drawn = _misdrawn(rng, tubes, shape, spacing) if rng.random() < MISDRAWN_SHARE else tubes
+    prediction = damage(rng, drawn, shape, spacing, faintness=rng.uniform(*FAINTNESS), **kinds)
+    probability = prediction.probability
+    if twigs and kinds.get("clutter", True):
+        faint = damage(rng, in_sight(twigs, shape, spacing), shape, spacing, clutter=False)
+        probability = np.maximum(
+            probability, faint.probability * log_uniform(rng, *TWIG_PROBABILITY)
+        )
+    return prediction, as_saved(rng, probability)
+
+
+def _scan(
+    rng: np.random.Generator,
+    tubes: Tubes,
+    is_true: np.ndarray,
+    prediction: Prediction,
+    broken: np.ndarray,
+    spacing: np.ndarray,
+    twigs: list[Tubes],
+) -> np.ndarray:
+    shape = broken.shape
     others = random_branches(rng, shape, spacing) if rng.random() < OTHER_VESSELS_SHARE else []
-    others = [*unlabelled, *others[: rng.integers(len(others) + 1)]]
-    scan = random_scan(rng, tubes, prediction, in_sight(others, shape, spacing), spacing)
+    unlabelled = in_sight(twigs + others[: rng.integers(len(others) + 1)], shape, spacing)
+    scan = random_scan(rng, tubes, is_true, prediction, unlabelled, spacing)
     channel = as_channel(relative_contrast(scan[None], broken > FOREGROUND_THRESHOLD))
-    return Example(broken, np.rint(channel * CHANNEL_LEVELS) / CHANNEL_LEVELS, whole)
+    return np.rint(channel * CHANNEL_LEVELS) / CHANNEL_LEVELS
 
 
 def _misdrawn(

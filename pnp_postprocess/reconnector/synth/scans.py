@@ -19,6 +19,7 @@ LEAST_VISIBILITY = 0.05
 def random_scan(
     rng: np.random.Generator,
     tubes: Tubes,
+    is_true: np.ndarray,
     prediction: Prediction,
     others: Tubes,
     spacing: np.ndarray,
@@ -36,7 +37,8 @@ def random_scan(
         what.draw(image, spacing, peaks=visibility * thickness, blur=0.25)
 
     scan = np.zeros(shape, np.float32)
-    draw(scan, tubes, prediction.logits + advantage + 1)
+    shown = np.where(is_true, advantage, min(advantage, rng.uniform(0, 3)))
+    draw(scan, tubes, prediction.logits + shown + 1)
     draw(scan, prediction.ridges, prediction.ridge_logits + min(advantage, 3) + rng.uniform(-1, 3))
     draw(scan, others, rng.uniform(-2, 6))
     # Whatever else the network took for a vessel looks a little like one.

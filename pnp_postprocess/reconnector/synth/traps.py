@@ -1,16 +1,20 @@
-"""Anatomy that invites a false bridge: vessels side by side, and occlusions.
+"""Anatomy that invites a false bridge: vessels side by side, occlusions and true ends.
 
 The numbers in a random draw are the range or the shape of that draw's distribution.
 """
 
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, spatial
 
 from pnp_postprocess.reconnector.synth.anatomy import STEP, log_uniform, turned, unit
 from pnp_postprocess.reconnector.synth.tubes import Tubes
 
 SHORTEST_ESCORTED = 30  # points
 PARTING = 10  # points over which an escort leaves its branch
+TOUCHING = 1.5  # voxels between two points that follow each other, or at which branches meet
+NEARBY_POINTS = 12
+LOOP_CHANCE = 0.7  # that a branch which ends on another one is borne out by it
+SURE_LOGIT = 1.5  # a stretch that the network is this sure of is always true
 OCCLUDED_RADIUS = 1.3  # thinner vessels are never cut
 
 
@@ -45,3 +49,34 @@ def with_occlusions(rng: np.random.Generator, tubes: Tubes) -> Tubes:
         half = tubes.radii[centre] * rng.uniform(1, 2) + rng.uniform(1.5, 5)
         is_open &= np.linalg.norm(tubes.points - tubes.points[centre], axis=1) > half
     return tubes[is_open]
+
+
+def borne_out(rng: np.random.Generator, tubes: Tubes, logits: np.ndarray) -> np.ndarray:
+    """Which points are truly vessel: those that lead to a stretch where the network is right.
+
+    A trained network's probabilities are roughly calibrated, so a faint ridge that leaves a tip is
+    mostly false, and a faint stretch before a sure one is true. If every branch were true, the
+    reconnector would learn to follow any ridge.
+    """
+    points = tubes.points
+    if not len(points):
+        return np.zeros(0, bool)
+    starts = np.linalg.norm(np.diff(points, axis=0, prepend=np.inf), axis=1) > TOUCHING
+    branch = starts.cumsum() - 1
+    support = logits + rng.uniform(-0.5, 1) + rng.logistic(0, 1.1, branch[-1] + 1)[branch]
+    support[logits > SURE_LOGIT] = np.inf
+    tree = spatial.cKDTree(points)
+
+    def met_by(point: int) -> list[int]:
+        near = tree.query(points[point], NEARBY_POINTS, distance_upper_bound=TOUCHING)[1]
+        return [other for other in near[near < len(points)] if branch[other] != branch[point]]
+
+    parents = np.arange(len(points)) - 1
+    for start in np.flatnonzero(starts):
+        parents[start] = min([start, *met_by(start)])
+    for end in np.flatnonzero(np.roll(starts, -1)):
+        if (others := met_by(end)) and rng.random() < LOOP_CHANCE:
+            support[end] = max(support[end], support[min(others)])
+    for point in range(len(points) - 1, 0, -1):
+        support[parents[point]] = max(support[parents[point]], support[point])
+    return support > 0
