@@ -10,7 +10,10 @@ from scipy.spatial.distance import cdist
 from pnp_postprocess.bridging.ends import THINNEST, VesselEnd, bridge_radii
 
 SAMPLES_PER_VOXEL = 3
-PATH_TOLERANCE = 0.5  # voxels by which a searched path may lie outside the smooth tube
+# A searched path takes the shortest way, which in a thick vessel runs along the wall. It may lie
+# this many radii outside the smooth tube, and at least this many voxels.
+PATH_TOLERANCE_RADII = 0.7
+PATH_TOLERANCE = 0.5
 SMOOTHED_POINTS = 3  # a searched path is averaged over so many, against its staircase
 
 
@@ -35,10 +38,11 @@ def smooth_course(first: VesselEnd, second: VesselEnd) -> Course:
 def bridge_course(first: VesselEnd, second: VesselEnd, path: np.ndarray) -> Course:
     """The smooth course, unless the searched `path`, as points with both ends, runs elsewhere."""
     radii = bridge_radii(first, second)
-    first = _near_the_wall(first, path[0], radii[0])
-    second = _near_the_wall(second, path[-1], radii[1])
+    first = near_the_wall(first, path[0], radii[0])
+    second = near_the_wall(second, path[-1], radii[1])
     smooth = smooth_course(first, second)
-    if (cdist(path, smooth.points) - smooth.radii).min(axis=1).max() <= PATH_TOLERANCE:
+    tolerance = max(PATH_TOLERANCE_RADII * min(radii), PATH_TOLERANCE)
+    if (cdist(path, smooth.points) - smooth.radii).min(axis=1).max() <= tolerance:
         return smooth
     return _follow(np.vstack([first.point, path[1:-1], second.point]), radii)
 
@@ -49,7 +53,7 @@ def extension_course(start: VesselEnd, path: np.ndarray) -> Course:
     return _follow(path, (radius, THINNEST))
 
 
-def _near_the_wall(end: VesselEnd, wall: np.ndarray, radius: float) -> VesselEnd:
+def near_the_wall(end: VesselEnd, wall: np.ndarray, radius: float) -> VesselEnd:
     """A branch meets a trunk just under its wall. Aiming at the trunk's axis would bend it."""
     if end.tangent is not None:
         return end

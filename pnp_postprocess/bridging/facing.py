@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pnp_postprocess.bridging.course import Course, smooth_course
+from pnp_postprocess.bridging.course import Course, near_the_wall, smooth_course
 from pnp_postprocess.bridging.ends import VesselEnd, measure_side, measure_tip
 from pnp_postprocess.bridging.padded_grid import PaddedGrid
 from pnp_postprocess.morphology.graph import CenterlineGraph
@@ -20,6 +20,7 @@ GAP_VOXELS = 4
 NEARBY_TIPS = 12
 THINNEST_AT_A_SIDE = 1.2  # voxels of radius; a thinner tip's tangent is too unsure to aim by
 RAY_STEP = 0.5  # voxels
+CONE_COSINE = 0.8  # the least between a loose tip's tangent and a vessel that it nearly heads for
 
 
 class FacingGap(NamedTuple):
@@ -61,16 +62,31 @@ def find_facing_gaps(grid: PaddedGrid) -> Iterator[FacingGap]:
 
 
 def _gap_ahead(grid: PaddedGrid, tip: int) -> FacingGap | None:
-    """To the side of another component, which the tip's tangent runs into."""
+    """To the side of another component, which the tip's tangent runs into or narrowly misses."""
     point, node, tangent, radius = (values[tip] for values in grid.graph.tips)
-    along = np.arange(0, (GAP_RADII + 1) * radius + GAP_VOXELS, RAY_STEP)
-    ray = grid.voxels_at(point + along[:, None] * tangent)
-    met = grid.components[ray]
-    hits = ray[(met != 0) & (met != grid.node_components[node])]
-    if not len(hits):
+    own = grid.node_components[node]
+    reach = (GAP_RADII + 1) * radius + GAP_VOXELS
+    hit = _first_hit(grid, point, tangent * reach, own)
+    if hit is None and own != grid.largest_component:
+        reach = (GAP_RADII + 1) * measure_tip(grid, tip).radius + GAP_VOXELS
+        nodes = np.array(grid.graph.node_tree.query_ball_point(point, reach))
+        ahead = grid.graph.points[nodes[grid.node_components[nodes] != own]] - point
+        cosines = ahead @ tangent / np.linalg.norm(ahead, axis=1)
+        if cosines.max(initial=0) >= CONE_COSINE:
+            hit = _first_hit(grid, point, ahead[cosines.argmax()], own)
+    if hit is None:
         return None
-    side = measure_side(grid, hits[0])._replace(point=grid.points(hits[0]))
-    return _gap_between(grid, measure_tip(grid, tip), side)
+    start = measure_tip(grid, tip)
+    side = near_the_wall(measure_side(grid, hit), grid.points(np.asarray(hit)), start.radius)
+    return _gap_between(grid, start, side)
+
+
+def _first_hit(grid: PaddedGrid, start: np.ndarray, span: np.ndarray, own: int) -> int | None:
+    """The first voxel along a ray that belongs to a component other than `own`."""
+    along = np.linspace(0, 1, int(np.linalg.norm(span) / RAY_STEP) + 2)
+    ray = grid.voxels_at(start + along[:, None] * span)
+    met = grid.components[ray]
+    return next(iter(ray[(met != 0) & (met != own)].tolist()), None)
 
 
 def _gap_between(grid: PaddedGrid, first: VesselEnd, second: VesselEnd) -> FacingGap | None:

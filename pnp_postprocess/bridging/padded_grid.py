@@ -85,6 +85,11 @@ class PaddedGrid:
         """The component of each node of the graph."""
         return self.components[self.flat(self.graph.voxels)]
 
+    @cached_property
+    def largest_component(self) -> int:
+        """The one with the longest centerline."""
+        return int(np.bincount(self.node_components).argmax())
+
     def component_voxels_near(self, node: int, distance: float) -> np.ndarray:
         """The indices of a node's component, within a box around the node."""
         centre = self.graph.voxels[node] + 1
