@@ -1,5 +1,91 @@
 """`curvi measure`."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
-def measure() -> None:
-    raise NotImplementedError
+from nnunet_curvi.io.discovery import BITMAP_SUFFIXES, find_cases, suffix_of
+from nnunet_curvi.io.geometry import Geometry
+from nnunet_curvi.io.log import timed
+from nnunet_curvi.io.mask_set import MaskSet
+from nnunet_curvi.io.output import _affine_in_slicer
+from nnunet_curvi.io.schema import SchemaLookup, Structure
+from nnunet_curvi.pipelines.parts.arguments import Progress, StrPath, no_progress, optional_path
+from nnunet_curvi.pipelines.parts.batch import Batch
+from nnunet_curvi.pipelines.parts.naming import ALL, named_structures
+from pnp_postprocess.core.errors import InputError
+
+
+@dataclass(frozen=True)
+class Measurements:
+    branches: list[dict[str, Any]]  # as in `branches.csv`
+    cases: list[dict[str, Any]]  # as in `cases.csv`
+    report: Path | None
+
+
+def measure(
+    source: StrPath,
+    output: StrPath,
+    *,
+    labels: Sequence[int | str] | None = None,
+    merge_classes: bool = False,
+    dataset_json: StrPath | None = None,
+    report: bool = True,
+    progress: Progress = no_progress,
+) -> Measurements:
+    """Measure every branch of segmentation files, and write tables, centerlines and a report.
+
+    Args:
+        source: a segmentation, or a folder of them. In results of `refine`, `predict` and `apply`,
+            each branch says how much of it was bridged.
+        output: the folder for the results.
+        labels: the classes to measure, by label or name. Default: all.
+        merge_classes: measure those classes as one tree.
+        dataset_json: names the classes and regions. Default: the one beside the files.
+        report: write `report.html`.
+        progress: as in `refine`.
+
+    Raises:
+        FailedCases: if any case failed, once the others are written.
+    """
+    source = Path(source)
+    output = Path(output)
+    files = find_cases(source)
+    if output.is_file():
+        raise InputError(f"{output} is a file. Give -o a folder.")
+    if output.resolve() == (source if source.is_dir() else source.parent).resolve():
+        raise InputError(
+            f"{output} holds the segmentations, whose own report would be replaced. Give -o "
+            "another folder."
+        )
+    masks = MaskSet(files.values(), SchemaLookup.find(optional_path(dataset_json), source))
+    names = [str(label) for label in labels or [ALL]]
+
+    from nnunet_curvi.io.changes import bridged_voxels
+    from nnunet_curvi.measurement.label_maps import measure_structures
+    from nnunet_curvi.measurement.writer import MeasurementWriter
+
+    writer = MeasurementWriter(output, report)
+
+    def measure_case(name: str) -> None:
+        file = files[name]
+        mask = masks.read(file, refuse_inverted=True)
+        structures = named_structures(names, masks.schema(mask.classes, file), name)
+        if merge_classes:
+            merged = sorted({label for structure in structures for label in structure.labels})
+            structures = [Structure("merged", tuple(merged), channel=0)]
+        measurement = measure_structures(
+            mask.labels,
+            structures,
+            Geometry(mask.image.shape, _affine_in_slicer(mask.image)),
+            bridged_voxels(file),
+            in_patient=suffix_of(file) not in BITMAP_SUFFIXES,
+        )
+        writer.write_case(name, measurement)
+
+    batch = Batch(progress)
+    with timed("Measuring"):
+        measured = batch.each(files, "Measuring", measure_case)
+    page = writer.write_run(source, batch.failed) if measured else None
+    return batch.finish(Measurements(writer.branches, writer.cases, page))

@@ -51,11 +51,11 @@ class CenterlineGraph:
     def __init__(self, skeleton: np.ndarray, mask: np.ndarray, spacing: np.ndarray) -> None:
         self.voxels = true_indices(skeleton)
         self.points = self.voxels * spacing
-        self._finest_edge = float(spacing.min())
+        self.finest_edge = float(spacing.min())
         to_background = _distances_to_background(
             as_volume(mask), as_triple(self.voxels, 0), as_triple(spacing.astype(float), 1.0)
         )
-        self.radii = to_background - self._finest_edge / 2
+        self.radii = to_background - self.finest_edge / 2
         self.links = _link_neighbours(self.voxels, mask.shape)
         self.degrees = np.diff(self.links.indptr)
 
@@ -76,7 +76,7 @@ class CenterlineGraph:
         along_tails = np.where(tails >= 0, self.radii[tails], np.inf)
         radii = np.sort(along_tails, axis=0)[(TAIL_QUANTILE * (counts - 1)).astype(int), each]
         # A skeleton may run on to the rim of a blunt end. The tip is where it is still central.
-        central = along_tails >= np.minimum(CENTRAL_SHARE * radii, radii - self._finest_edge / 2)
+        central = along_tails >= np.minimum(CENTRAL_SHARE * radii, radii - self.finest_edge / 2)
         first = np.minimum(central.argmax(axis=0), counts - 2)
         # Single voxels waver, so the tangent compares the halves of the tail as wholes.
         middle = (first + counts) // 2
@@ -120,14 +120,14 @@ class CenterlineGraph:
             previous, current = current, following
             steps.append(np.where(walking, current, -1))
             widest = np.maximum(widest, self.radii[current])
-            limit = longest_spur if whole else TAIL_RADII * widest + TAIL_VOXELS * self._finest_edge
+            limit = longest_spur if whole else TAIL_RADII * widest + TAIL_VOXELS * self.finest_edge
             walking &= (self.degrees[current] == 2) & (walked <= limit)
         return np.array(steps), walked
 
     def longest_spur(self, parent_radius: np.ndarray) -> np.ndarray:
         """The length up to which a side branch is a spur, from the axis of its parent."""
-        beyond_wall = np.minimum(SPUR_RADII * parent_radius, SPUR_VOXELS * self._finest_edge)
-        return parent_radius + beyond_wall + self._finest_edge
+        beyond_wall = np.minimum(SPUR_RADII * parent_radius, SPUR_VOXELS * self.finest_edge)
+        return parent_radius + beyond_wall + self.finest_edge
 
     def _spurs(self) -> np.ndarray:
         """The nodes of all spurs, without the junctions that they leave."""

@@ -92,10 +92,17 @@ def _thin(
         voxels = left
 
 
-def skeletonize(labels: np.ndarray) -> np.ndarray:
+def _voxels_to_thin(padded: np.ndarray, anchors: np.ndarray | None) -> np.ndarray:
+    voxels = np.flatnonzero(padded)
+    if anchors is None:
+        return voxels
+    return voxels[~np.isin(voxels, np.ravel_multi_index(tuple(anchors.T + 1), padded.shape))]
+
+
+def skeletonize(labels: np.ndarray, anchors: np.ndarray | None = None) -> np.ndarray:
     """The centerline of a 2D or 3D mask, or of each non-zero label, as one boolean array.
 
-    It keeps every component and every loop of every label.
+    It keeps every component and every loop of every label, and the voxels `anchors`.
 
     >>> int(skeletonize(np.ones((4, 4, 40), bool)).sum()) > 30
     True
@@ -107,7 +114,9 @@ def skeletonize(labels: np.ndarray) -> np.ndarray:
     places = np.flatnonzero((_DISTANCE > 0) & ((_Z == 1) | (labels.ndim == 3)))
     faces = offsets[_DISTANCE.ravel()[places] == 1]
     opposite_pairs = np.stack([faces, faces[::-1]], axis=1)[: labels.ndim].ravel()
-    _thin(padded.reshape(-1), np.flatnonzero(padded), offsets, 1 << places, opposite_pairs)
+    _thin(
+        padded.reshape(-1), _voxels_to_thin(padded, anchors), offsets, 1 << places, opposite_pairs
+    )
     return padded[(slice(1, -1),) * labels.ndim] != 0
 
 
@@ -127,12 +136,19 @@ def _thin_as_lee(
     offsets: np.ndarray,
     bits: np.ndarray,
     faces: np.ndarray,
+    speeds: np.ndarray,
     keep_ribbons: bool,
 ) -> None:
     """During a pass, a voxel taken from a ribbon holds 1 plus its place in the run of those."""
     outermost = np.empty_like(voxels)
+    rounds = 0
+    stalled = False
     while True:
-        for face in faces:
+        rounds += 1
+        for side, face in enumerate(faces):
+            is_due = int(rounds * speeds[side] + 0.5) > int((rounds - 1) * speeds[side] + 0.5)
+            if not (is_due or stalled):
+                continue
             count = 0
             for at in voxels:
                 exposed = mask[at] and not mask[at + face]
@@ -154,16 +170,25 @@ def _thin_as_lee(
             for at in outermost[:count]:
                 mask[at] = mask[at] == 1
         left = voxels[mask[voxels] != 0]
-        if len(left) == len(voxels):
+        if stalled and len(left) == len(voxels):
             return
+        stalled = len(left) == len(voxels)
         voxels = left
 
 
-def lee_skeleton(mask: np.ndarray, *, keep_ribbons: bool = False) -> np.ndarray:
+def lee_skeleton(
+    mask: np.ndarray,
+    anchors: np.ndarray | None = None,
+    *,
+    spacing: np.ndarray | None = None,
+    keep_ribbons: bool = False,
+) -> np.ndarray:
     """The thinning of a volume by Lee, Kashyap and Chu (1994), voxel for voxel as in scikit-image.
 
     In a thick vessel it grows far fewer side branches than `skeletonize`. But it erases small
     components, and vessels of even width that run along an axis, unless `keep_ribbons` is set.
+    With a `spacing`, coarse axes are thinned less often, so that all walls move in at one speed.
+    The voxels `anchors` stay.
 
     >>> bar = np.ones((4, 4, 40), bool)
     >>> int(lee_skeleton(bar).sum()), int(lee_skeleton(bar, keep_ribbons=True).sum()) > 30
@@ -171,12 +196,14 @@ def lee_skeleton(mask: np.ndarray, *, keep_ribbons: bool = False) -> np.ndarray:
     """
     padded = np.ascontiguousarray(np.pad(mask.astype(bool, copy=False), 1))
     z, y, x = padded.strides
+    speeds = np.ones(3) if spacing is None else spacing.min() / spacing
     _thin_as_lee(
         padded.view(np.uint8).reshape(-1),
-        np.flatnonzero(padded),
+        _voxels_to_thin(padded, anchors),
         flat_offsets(padded.shape),
         1 << np.flatnonzero(_DISTANCE),
         np.array([-y, y, x, -x, z, -z]),
+        speeds[[1, 1, 2, 2, 0, 0]],
         keep_ribbons,
     )
     return padded[1:-1, 1:-1, 1:-1]

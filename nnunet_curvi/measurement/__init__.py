@@ -1,0 +1,1 @@
+"""Centerlines between the voxels, and what is measured along them."""
