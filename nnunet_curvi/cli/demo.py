@@ -19,4 +19,4 @@ def demo(
 
     result = pipelines.demo(output)
     print_table("\nMeans over the test images", result.scores)
-    out.print(f"\nThe figure is {result.figure}\nEach bridge is shown in {result.report}")
+    out.print(f"\nThe figure is {result.figure}\nReview each bridge in {result.report}")

@@ -22,7 +22,7 @@ COMMANDS = (
     "curvi determine -d 1 -o .",
     "nnUNetv2_apply_postprocessing -i predicted -o postprocessed -pp_pkl_file postprocessing.pkl "
     "-np 1",
-    "curvi refine -i predicted -o refined --report",
+    "curvi refine -i predicted -o refined --images images --report",
     "curvi segment -i retina.png --fov retina_fov.png -o retina_vessels.png",
 )
 

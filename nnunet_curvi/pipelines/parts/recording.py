@@ -6,18 +6,20 @@ Each class is refined on its own, so only here do the changes of all classes mee
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from nnunet_curvi.io.history import Entry, History, read_history
 from nnunet_curvi.io.masks import Mask
-from nnunet_curvi.io.schema import LabelSchema
-from nnunet_curvi.pipelines.parts.refiner import Refinement
 from pnp_postprocess import Change
 from pnp_postprocess.core.grid import neighbour_offsets
 
+if TYPE_CHECKING:
+    from nnunet_curvi.pipelines.parts.refiner import Refinement
 
-def history_of(refinement: Refinement, like: Mask) -> History:
+
+def history_of(refinement: "Refinement", like: Mask) -> History:
     """`like` is the input, with the writer of the result."""
     case = refinement.case
     made = [change for _, change in refinement.changes]
@@ -31,7 +33,7 @@ def history_of(refinement: Refinement, like: Mask) -> History:
         inherited = np.column_stack(np.unravel_index(flat, case.labels.shape))
     history = History(
         case.geometry,
-        LabelSchema.of_classes(like.classes or [1]),
+        refinement.schema,
         case.labels,
         related(changes, len(made), case.labels),
         inherited,

@@ -21,10 +21,15 @@ Record = dict[str, Any]  # must survive a round trip through JSON
 def run_once(
     image: Path, inputs: Iterable[Path], settings: object, work: Callable[[], Record]
 ) -> Record:
-    """Do the work that writes `image`, or return its record if the same was done before."""
+    """Do the work that writes `image`, or return its record if the same was done before.
+
+    The work is redone if one of the record's "companions", files relative to the image, is gone.
+    """
     files = [(f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in inputs if f.exists()]
     stamp = repr((version("nnunet-curvi"), settings, files))
-    if (earlier := _checked_note(image)).get("stamp") == stamp:
+    earlier = _checked_note(image)
+    companions = earlier.get("record", {}).get("companions", ())
+    if earlier.get("stamp") == stamp and all((image.parent / f).exists() for f in companions):
         log.info(f"{image.name}: already done")
         return earlier["record"]
     note: Record = {"stamp": stamp}

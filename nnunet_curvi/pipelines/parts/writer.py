@@ -1,24 +1,34 @@
-"""The files of a refinement: masks, change maps, the two tables and the report."""
+"""The files of a refinement: masks, change maps, the two tables and the review page."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
 
 from nnunet_curvi.io.changes import CHANGE_CODES, COLUMNS, change_row, write_change_map
 from nnunet_curvi.io.conversion import lossless_suffix
-from nnunet_curvi.io.discovery import case_name
-from nnunet_curvi.io.history import write_history
+from nnunet_curvi.io.discovery import SLICER_SUFFIX, case_name
+from nnunet_curvi.io.history import NOTES_FOLDER, History, history_file, write_history
 from nnunet_curvi.io.log import log
 from nnunet_curvi.io.masks import Mask
+from nnunet_curvi.io.slicer_changes import write_change_segments, write_markups
 from nnunet_curvi.io.tables import write_csv
 from nnunet_curvi.pipelines.parts.destination import Destination
+from nnunet_curvi.pipelines.parts.naming import named_structures
 from nnunet_curvi.pipelines.parts.recording import history_of
-from nnunet_curvi.pipelines.parts.refiner import Refinement
 from nnunet_curvi.pipelines.parts.results import RefinedCase, RefinedCases
 from nnunet_curvi.pipelines.parts.resuming import Record, clear, guarded, records_in, renewed
-from nnunet_curvi.report.refinement import refinement_section, write_refinement_report
+from nnunet_curvi.report.review.images import IMAGES_FOLDER, images_file, write_images
+from nnunet_curvi.report.review.importance import connected_lengths
+from nnunet_curvi.report.review.page import write_review_page
 from pnp_postprocess.morphology.components import label_components
+
+if TYPE_CHECKING:  # it imports torch, which `curvi apply` can do without
+    from nnunet_curvi.pipelines.parts.refiner import Refinement
 
 TABLES = ("changes", "proposals")
 
@@ -28,38 +38,63 @@ class RefinementWriter:
     change_maps: bool
     report: bool
 
-    def write_case(self, refinement: Refinement, target: Path, *, like: Mask) -> Record:
+    def write_case(self, refinement: "Refinement", target: Path, *, like: Mask) -> Record:
         """Write one case in the format of `like`. Returns what `write_run` needs of it."""
         case = refinement.case
-        changes = [change for _, change in refinement.changes]
-        map_file = target.parent / "change_maps" / (case_name(target) + lossless_suffix(like.image))
-        if self.change_maps:
-            with guarded(map_file):
-                write_change_map(like, changes, map_file)
-        like.write(refinement.labels, target)
-        write_history(history_of(refinement, like), target)
-        if not self.change_maps:
-            clear(map_file)
-
-        summary = _summary(refinement)
-        log.info(f"{target.name}: {_describe(refinement, summary)}")
+        history = history_of(refinement, like)
+        owners = {change.id: owner for owner, change in refinement.proposals + refinement.changes}
+        changes = [entry.change for entry in history.entries]
+        rows = {change.id: change_row(case, owners[change.id], change) for change in changes}
+        record = self.write_masks(history, refinement.labels, rows, target, like=like)
+        record.update(
+            case=case.name,
+            settings=refinement.settings,
+            options=refinement.options,
+            limits="; ".join(_limits(refinement)),
+            notes=[*refinement.warnings, *refinement.notes, *_not_named(refinement)],
+        )
+        if self.report and changes:
+            write_images(case, history, owners, like.image, target)
+            record.update(
+                connects=connected_lengths(case.labels, history.entries, case.geometry.spacing),
+                has_scans=bool(case.image),
+            )
+            record["companions"].append(f"{IMAGES_FOLDER}/{images_file(target).name}")
+        log.info(f"{target.name}: {_describe(refinement, record['summary'])}")
         for warning in refinement.warnings:
             log.warning(f"{target.name}: {warning}.")
-        rows, proposals = (
-            [change_row(case, structure, change) for structure, change in entries]
-            for entries in (refinement.changes, refinement.proposals)
-        )
-        record: Record = {
-            "case": case.name,
-            "file": target.name,
-            "settings": refinement.settings,
-            "summary": summary,
-            "changes": rows,
-            "proposals": proposals,
-        }
-        if self.report:
-            record["section"] = refinement_section(case, refinement.labels, changes, rows, summary)
         return record
+
+    def write_masks(
+        self,
+        history: History,
+        labels: np.ndarray,
+        rows: Mapping[str, Record],
+        target: Path,
+        *,
+        like: Mask,
+    ) -> Record:
+        """Write a result with its history and its maps. `rows` are those of the tables, by id."""
+        maps = _change_maps(history, rows, target, like)
+        written = {file: write for file, write in maps.items() if write and self.change_maps}
+        for file, write in written.items():
+            with guarded(file):
+                write(file)
+        like.write(labels, target)
+        write_history(history, target)
+        for file in maps.keys() - written.keys():
+            clear(file)
+        images_file(target).unlink(missing_ok=True)
+        return {
+            "file": target.name,
+            "run": history.run,
+            "companions": [f"{NOTES_FOLDER}/{history_file(target).name}"],
+            "unit": history.geometry.unit,
+            "summary": _summary(history, labels),
+            "changes": [rows[change.id] for change in history.made],
+            "proposals": [rows[entry.change.id] for entry in history.entries if not entry.made],
+            "conflicts": {e.change.id: e.conflicts for e in history.entries if e.conflicts},
+        }
 
     def write_run(
         self,
@@ -70,7 +105,8 @@ class RefinementWriter:
     ) -> RefinedCases:
         """Write the files that cover the folder, with the cases that earlier runs left in it.
 
-        A single output file has its own, and so has each part of a split run.
+        A single output file has its own, and so has each part of a split run. `failed` has the
+        cause for each case that failed, which the page names.
         """
         if not records:
             return RefinedCases({})
@@ -85,9 +121,7 @@ class RefinementWriter:
                 write_csv(table, COLUMNS, (row for one in listed for row in one.get(kind, ())))
         log.info(f"Every change is listed in {changes}, and every proposal in {proposals}")
         if self.report:
-            with renewed(page):
-                write_refinement_report(page, list(map(_section, listed)))
-            log.info(f"The report is {page}")
+            _write_page(page, listed, failed or {})
         else:
             clear(page)
         cases = {
@@ -96,42 +130,73 @@ class RefinementWriter:
                 record["summary"]["components before"],
                 record["summary"]["components after"],
                 record["changes"],
-                record.get("proposals", []),
+                record["proposals"],
             )
             for name, record in records.items()
         }
         return RefinedCases(cases, changes, page if self.report else None, proposals)
 
 
-def _section(record: Record) -> Record:
-    """A case that was refined without a report has its counts and no pictures."""
-    name = record.get("case", record["file"])
-    return record.get("section") or {"name": name, "rows": [record["summary"]]}
-
-
-def _summary(refinement: Refinement) -> dict[str, int]:
-    counts: Counter[str] = Counter(change.kind for _, change in refinement.changes)
+def _change_maps(
+    history: History, rows: Mapping[str, Record], target: Path, like: Mask
+) -> dict[Path, Callable[[Path], None] | None]:
+    """Each file of `--change-maps` with what writes it, or None if it would be empty."""
+    name, entries = case_name(target), history.entries
+    by_kind = target.parent / "change_maps" / (name + lossless_suffix(like.image))
+    points, segments = (target.parent / "slicer" / (name + s) for s in (".mrk.json", SLICER_SUFFIX))
     return {
-        "components before": label_components(refinement.case.labels)[1],
-        "components after": label_components(refinement.labels)[1],
-        **{f"{kind}s": counts[kind] for kind in CHANGE_CODES},
-        "proposals": len(refinement.proposals),
+        by_kind: partial(write_change_map, like, history.made),
+        points: partial(write_markups, entries, rows, like.image),
+        segments: partial(write_change_segments, entries, like.image) if entries else None,
     }
 
 
-def _describe(refinement: Refinement, summary: Mapping[str, int]) -> str:
+def _write_page(page: Path, records: Sequence[Record], failed: Mapping[str, str]) -> None:
+    too_old = "An earlier version refined it. Refine it again to review it."
+    failed = {**{r["file"]: too_old for r in records if "run" not in r}, **failed}
+    with renewed(page):
+        inlined = write_review_page(page, [record for record in records if "run" in record], failed)
+    beside = "" if inlined else f", with the folder {IMAGES_FOLDER} beside it"
+    log.info(f"Accept or reject them in {page}{beside}")
+
+
+def _summary(history: History, labels: np.ndarray) -> dict[str, int]:
+    counts: Counter[str] = Counter(change.kind for change in history.made)
+    return {
+        "components before": label_components(history.labels)[1],
+        "components after": label_components(labels)[1],
+        **{f"{kind}s": counts[kind] for kind in CHANGE_CODES},
+        "proposals": len(history.entries) - len(history.made),
+    }
+
+
+def _not_named(refinement: "Refinement") -> list[str]:
+    """A note on the classes that `--label` leaves out, which the console need not repeat."""
+    schema = refinement.schema
+    named = named_structures(refinement.options.get("label", []), schema, refinement.case.name)
+    others = ", ".join(s.name for s in schema.structures if named and s not in named)
+    return [f"not named by --label, and so unchanged: class {others}"] if others else []
+
+
+def _limits(refinement: "Refinement") -> list[str]:
+    if not refinement.max_lengths:
+        return []
+    unit = refinement.case.geometry.unit
+    return [
+        "from probabilities" if refinement.used_probabilities else "from the mask",
+        f"bridges up to {max(refinement.max_lengths):.3g} {unit} long, "
+        f"vessels thick from {refinement.thick_diameter:.3g} {unit}",
+    ]
+
+
+def _describe(refinement: "Refinement", summary: Mapping[str, int]) -> str:
     findings = sum(change.is_possible_finding for _, change in refinement.proposals)
     clauses = [
         f"{summary['components before']} -> {summary['components after']} components",
         ", ".join(f"{summary[f'{kind}s']} {kind}s" for kind in CHANGE_CODES),
         f"{summary['proposals']} proposals"
         + f", {findings} of them possible findings" * bool(findings),
+        *_limits(refinement),
+        *refinement.notes,
     ]
-    if refinement.max_lengths:
-        unit = refinement.case.geometry.unit
-        clauses += [
-            "from probabilities" if refinement.used_probabilities else "from the mask",
-            f"bridges up to {max(refinement.max_lengths):.3g} {unit} long, "
-            f"vessels thick from {refinement.thick_diameter:.3g} {unit}",
-        ]
-    return f"{'; '.join(clauses + refinement.notes)} ({refinement.seconds:.1f} s)"
+    return f"{'; '.join(clauses)} ({refinement.seconds:.1f} s)"
