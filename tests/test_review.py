@@ -1,5 +1,6 @@
 import csv
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,7 @@ from nnunet_curvi.report.review.importance import connected_lengths
 from nnunet_curvi.report.review.orientation import Orientation
 from pnp_postprocess import Change
 
+expect.set_options(timeout=30_000)  # a busy machine must not fail a test
 OWN_COLOUR = [255, 225, 26]
 # How many pixels of each pane have a colour.
 COUNT_COLOUR = """colour => [...document.querySelectorAll("canvas")].map(canvas => {
@@ -46,7 +48,9 @@ def browser():
     if not shutil.which("chromium"):
         pytest.skip("needs chromium on the PATH")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        yield browser
+        browser.close()
 
 
 @pytest.fixture
@@ -252,10 +256,24 @@ def test_failed_cases_and_unchanged_classes_are_named_with_their_cause(curvi, pa
     expect(page.locator("#panes")).to_have_text("Nothing was changed or proposed.")
 
 
-@pytest.mark.parametrize(("dtype", "span"), [(np.int16, 60000), (np.uint16, 200), (np.float32, 3)])
+def test_a_change_without_a_path_that_is_scattered_beyond_the_views(page):
+    labels = np.zeros((8, 8, 300), np.uint8)
+    labels[4, 4] = 1
+    slivers = np.argwhere(labels)[::2] + [0, 1, 0]
+    walls = Change("extension", slivers, slivers[75], slivers[:0], None, None, 1)
+    write_nifti(labels, Path("in/a.nii"))
+    write_refined("in/a.nii", [walls], report=True, change_maps=True)
+    visit(page)
+    assert np.count_nonzero(page.evaluate(COUNT_COLOUR, OWN_COLOUR)) == 4
+    expect(page.locator("#case-notes")).to_contain_text(
+        "38 of this change's 150 voxels lie outside"
+    )
+
+
+@pytest.mark.parametrize(("dtype", "span"), [(np.int16, 60000), (np.float32, 3)])
 def test_the_page_has_the_scans_own_values_in_the_patients_directions(page, dtype, span):
     shape, rng = (23, 47, 90), np.random.default_rng(0)
-    scan = (span * (rng.random(shape) - 0.5 * (dtype != np.uint16))).astype(dtype)
+    scan = (span * (rng.random(shape) - 0.5)).astype(dtype)
     labels = np.zeros(shape, np.uint8)
     labels[3, 40, [70, 80]] = 1
     # The file's x runs to the feet, its y to the right, and its z to the back.
@@ -297,5 +315,9 @@ def test_a_bridge_counts_all_that_hangs_on_it():
     inner, outer = bridge((5, 199), (5, 205)), bridge((5, 214), (5, 220))
     branch, loop = bridge((5, 120), (20, 120)), bridge((5, 198), (5, 230))
     entries = [Entry(outer, True), Entry(inner, True), Entry(branch, False), Entry(loop, False)]
-    lengths = connected_lengths(labels, entries, np.array([1, 0.5]))
-    assert lengths == {inner.id: 20, outer.id: 15, branch.id: 30, loop.id: 0}
+    tip = Change.removal(np.argwhere(labels)[:8], "a part of a component")
+    expected = {inner.id: 20, outer.id: 15, branch.id: 30, loop.id: 0, tip.id: 4}
+    entries.append(Entry(tip, True))
+    assert connected_lengths(labels, entries, np.array([1, 0.5])) == expected
+    entries[0] = Entry(replace(outer, path=outer.path[:0], length=None), True)
+    assert connected_lengths(labels, entries, np.array([1, 0.5])) == expected

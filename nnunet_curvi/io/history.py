@@ -22,6 +22,11 @@ INDEX_FIELDS = ("voxels", "path", "position")  # of a `Change`; its others are s
 RUN_BYTES = 5
 
 
+def flat_indices(indices: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """From `(..., ndim)` to one axis. An index just outside the array counts as its border's."""
+    return np.ravel_multi_index(tuple(indices.T), shape, mode="clip").ravel()
+
+
 @dataclass(frozen=True)
 class Entry:
     change: Change
@@ -67,7 +72,7 @@ class History:
             [True, *(change.kind != "removal" for change in self.made)],
             [len(self.inherited), *(len(change.voxels) for change in self.made)],
         )
-        flat = np.ravel_multi_index(tuple(voxels.T), self.labels.shape)
+        flat = flat_indices(voxels, self.labels.shape)
         last = len(flat) - 1 - np.unique(flat[::-1], return_index=True)[1]
         return voxels[last[is_added[last]]]
 

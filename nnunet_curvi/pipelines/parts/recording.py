@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nnunet_curvi.io.history import Entry, History, read_history
+from nnunet_curvi.io.history import Entry, History, flat_indices, read_history
 from nnunet_curvi.io.masks import Mask
 from pnp_postprocess import Change
 from pnp_postprocess.core.grid import neighbour_offsets
@@ -29,7 +29,7 @@ def history_of(refinement: "Refinement", like: Mask) -> History:
     earlier = read_history(like.image.path)
     inherited = np.empty((0, case.labels.ndim), int)
     if earlier and earlier.labels.size == case.labels.size:  # Slicer makes a 2D image a volume
-        flat = np.ravel_multi_index(tuple(earlier.added.T), earlier.labels.shape)
+        flat = flat_indices(earlier.added, earlier.labels.shape)
         inherited = np.column_stack(np.unravel_index(flat, case.labels.shape))
     history = History(
         case.geometry,
@@ -55,7 +55,7 @@ def related(changes: Sequence[Change], made: int, labels: np.ndarray) -> list[En
     joined: dict[str, set[int]] = {}  # by id: the labels that an addition is meant to touch
 
     def flat(voxels: np.ndarray) -> list[int]:
-        return np.ravel_multi_index(tuple(voxels.T), labels.shape, mode="clip").ravel().tolist()
+        return np.unique(flat_indices(voxels, labels.shape)).tolist()
 
     def writers_of(voxels: np.ndarray) -> set[Change]:
         return {other for at in writers.keys() & flat(voxels) for other in writers[at]}

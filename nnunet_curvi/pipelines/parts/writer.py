@@ -182,8 +182,9 @@ def _limits(refinement: "Refinement") -> list[str]:
     if not refinement.max_lengths:
         return []
     unit = refinement.case.geometry.unit
+    source = "from probabilities" if refinement.used_probabilities else "from the mask"
     return [
-        "from probabilities" if refinement.used_probabilities else "from the mask",
+        source + " and the image" * refinement.used_image,
         f"bridges up to {max(refinement.max_lengths):.3g} {unit} long, "
         f"vessels thick from {refinement.thick_diameter:.3g} {unit}",
     ]

@@ -9,7 +9,7 @@ import numpy as np
 
 from nnunet_curvi.io.case import Case
 from nnunet_curvi.io.discovery import TIFF_SUFFIXES, suffix_of
-from nnunet_curvi.io.history import History
+from nnunet_curvi.io.history import History, flat_indices
 from nnunet_curvi.io.image import Image
 from nnunet_curvi.io.safely import replacing
 from nnunet_curvi.io.schema import Structure
@@ -21,7 +21,7 @@ IMAGES_FOLDER = "report_images"
 # In voxels of the finest axis, by the number of dimensions.
 BRICK_EDGE = {2: 96, 3: 20}
 MARGINS = {2: (96, 64, 40), 3: (32, 24, 16, 10)}  # around a change: the first within the budget
-FARTHEST = {2: 600, 3: 80}  # from a change's middle, where a large removal is cut off
+FARTHEST = {2: 600, 3: 80}  # from a change's middle, where a large one is cut off
 BUDGET_VOXELS = 12_000_000  # per case
 LEAST_SLICES = 3  # to either side, however thick they are
 OVERVIEW_EDGE = 240  # pixels
@@ -60,7 +60,7 @@ def write_images(
             cut = bricks.cut(view.array(case.probabilities[structure.channel]), own)
             levels = np.fmin(np.fmax(cut, 0, dtype=np.float32), 1) * 255 + 0.5
             probabilities[structure.name] = encoded(levels.astype(np.uint8), own)
-    flat = np.ravel_multi_index(tuple(np.concatenate(voxels).T), view.shape)
+    flat = flat_indices(np.concatenate(voxels), tuple(view.shape))
     content = {
         **view.described(),
         "unit": case.geometry.unit,
@@ -132,7 +132,7 @@ def _overviews(view: Orientation, foreground: np.ndarray) -> list[dict[str, Any]
         nearness = np.zeros(np.delete(pixels, normal), np.uint8)
         depths = foreground[:, normal] - foreground[:, normal].min()
         shades = 255 - 254 * depths // (depths.max() + 1)
-        flat = np.ravel_multi_index(tuple(np.delete(places, normal, axis=1).T), nearness.shape)
+        flat = flat_indices(np.delete(places, normal, axis=1), nearness.shape)
         np.maximum.at(nearness.reshape(-1), flat, shades.astype(np.uint8))
         overviews.append({"normal": normal, "shape": nearness.shape, "pixels": packed(nearness)})
     return overviews

@@ -7,7 +7,8 @@ from scipy import sparse
 from scipy.cluster.hierarchy import DisjointSet
 from scipy.sparse import csgraph
 
-from nnunet_curvi.io.history import Entry
+from nnunet_curvi.io.history import Entry, flat_indices
+from pnp_postprocess.core.grid import neighbour_offsets
 from pnp_postprocess.morphology.components import label_components
 from pnp_postprocess.morphology.graph import CenterlineGraph
 from pnp_postprocess.morphology.skeleton import skeletonize
@@ -19,42 +20,49 @@ def connected_lengths(
     """By id, the length of centerline that is at stake, in the units of the spacing.
 
     For a bridge that is its smaller side, with all that the other made bridges attach to it, and
-    0 if it closes a loop with those before it. For an extension or a removal, it is its own length.
+    0 if it closes a loop with those before it. For an extension or a removal, it is its own
+    length. An extension without a path has none.
     """
-    if not entries:
-        return {}
     components, count = label_components(labels)
-    lengths = _centerline_lengths(labels, components, count, spacing)
+    nodes, steps = _centerline_steps(labels, spacing)
+    lengths = np.bincount(components.flat[nodes], steps, minlength=count + 1).astype(float)
+    lengths[1:] = lengths[1:].clip(spacing.min())
+    step_at = dict(zip(nodes.tolist(), steps.tolist(), strict=True))
+    added: dict[int, int] = {}  # by flat index: the component from which an added voxel grew
+
+    def flat(voxels: np.ndarray) -> list[int]:
+        return np.unique(flat_indices(voxels, labels.shape)).tolist()
+
     at_stake = {}
-    sides = {}  # by a bridge's id: the components of its ends
-    added: dict[tuple[int, ...], int] = {}  # the component from which an added voxel grew
-    for entry in entries:
-        change = entry.change
+    sides = {}  # by a bridge's id: the two components that it joins
+    for change in (entry.change for entry in entries):
         if change.kind == "removal":
-            at_stake[change.id] = lengths[np.unique(components[tuple(change.voxels.T)])].sum()
-            continue
-        ends = [int(components[at]) or added.get(at, 0) for at in map(tuple, change.ends.tolist())]
-        added.update(dict.fromkeys(map(tuple, change.voxels.tolist()), ends[0]))
-        if change.kind == "bridge":
-            sides[change.id] = ends
-        else:
-            at_stake[change.id] = change.length
+            removed = sum(step_at.get(at, 0) for at in flat(change.voxels))
+            at_stake[change.id] = max(removed, spacing.min())
+        elif len(change.path):
+            ends = flat_indices(change.ends, labels.shape).tolist()
+            joined = [int(components.flat[at]) or added.get(at, 0) for at in ends]
+            added.update(dict.fromkeys(flat(change.voxels), joined[0]))
+            if change.kind == "bridge":
+                sides[change.id] = joined
+            else:
+                at_stake[change.id] = change.length
+        elif change.kind == "bridge":
+            around = flat(change.voxels[:, None] + neighbour_offsets(labels.ndim))
+            touched = np.unique(components.flat[around])
+            sides[change.id] = np.resize(touched[np.argsort(-lengths[touched])], 2).tolist()
     made = {entry.change.id for entry in entries if entry.made}
     at_stake |= _smaller_sides(sides, made, lengths)
     return {name: round(float(length), 4) for name, length in at_stake.items()}
 
 
-def _centerline_lengths(
-    labels: np.ndarray, components: np.ndarray, count: int, spacing: np.ndarray
-) -> np.ndarray:
-    """By component. Each voxel of the skeleton counts as its mean step to a neighbour."""
+def _centerline_steps(labels: np.ndarray, spacing: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The flat indices of the skeleton, and the mean step from each to its neighbours."""
     graph = CenterlineGraph(skeletonize(labels), labels != 0, spacing)
     nodes, neighbours = graph.links.nonzero()
     steps = np.linalg.norm(graph.points[nodes] - graph.points[neighbours], axis=1)
-    owners = components[tuple(graph.voxels[nodes].T)]
-    lengths = np.bincount(owners, steps / graph.degrees[nodes], minlength=count + 1).astype(float)
-    lengths[1:] = lengths[1:].clip(spacing.min())
-    return lengths
+    means = np.bincount(nodes, steps / graph.degrees[nodes], minlength=len(graph.voxels))
+    return flat_indices(graph.voxels, labels.shape), means
 
 
 def _smaller_sides(

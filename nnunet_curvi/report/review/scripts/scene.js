@@ -113,7 +113,9 @@ class Scene {
       high = [...position];
     let nearest = Infinity;
     this.focus = position;
+    this.unseenVoxels = this.place.count;
     this.eachVoxel(this.place, (_, point) => {
+      this.unseenVoxels--;
       const distance = Math.hypot(...plus(point, position, -1));
       if (distance < nearest) [nearest, this.focus] = [distance, point];
       point.forEach((at, axis) => {

@@ -94,7 +94,7 @@ function currentLayer() {
 
 function currentStyle() {
   const {diameter, finest, isFlat} = view.scene;
-  const field = Math.max(1.8 * diameter, (isFlat ? 110 : 56) * finest) / view.zoom;
+  const field = Math.max(diameter + 40 * finest, (isFlat ? 110 : 56) * finest) / view.zoom;
   return {
     layer: currentLayer(),
     field,
@@ -133,7 +133,9 @@ function showTools() {
     if (showsScan && document.activeElement !== byId(name))
       byId(name).value = rounded(currentWindow()[name]);
   }
+  const {unseenVoxels, place} = view.scene;
   const hints = [
+    unseenVoxels && `${unseenVoxels} of this change's ${place.count} voxels lie outside the views.`,
     !channels.length && "No image: refine with --images to judge the changes on the scan.",
     probabilities && view.probabilities && "Probabilities: black is 0, mid-grey 0.25 and white 1.",
     ...view.scene.change.owner.notes.map(note => `This case: ${note}.`),
