@@ -110,7 +110,7 @@ def phantoms(args: argparse.Namespace) -> Iterator[dict]:
     """Each error is given as its mean, its maximum, and the share within the tolerance."""
     for ndim in (3, 2):
         for kind in KINDS:
-            cases = [random_phantom(kind, ndim, seed) for seed in range(args.seeds)]
+            cases = [random_phantom(kind, ndim, seed, thin=args.thin) for seed in range(args.seeds)]
             for name in args.tools:
                 results = [(case, TOOLS[name](case.mask, case.spacing)) for case in cases]
                 lengths, radii, stenoses = np.array(
@@ -150,6 +150,7 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="*", default=list(PARTS))
     parser.add_argument("--tools", nargs="*", default=list(TOOLS))
     parser.add_argument("--seeds", type=int, default=20, help="phantoms of each kind")
+    parser.add_argument("--thin", action="store_true", help="count sizes in the finest voxel edge")
     arguments = parser.parse_args()
     for part in arguments.parts:
         print_table(part, list(PARTS[part](arguments)))

@@ -133,14 +133,17 @@ def cut(rng, ndim, voxel):
 KINDS = {kind.__name__: kind for kind in (helix, ring, tree, narrowing, trunk, cut)}
 
 
-def random_phantom(kind, ndim, seed, coarsest=3.0):
-    """One axis has voxels up to `coarsest` times as long. Sizes count in those long voxels."""
+def random_phantom(kind, ndim, seed, coarsest=3.0, thin=False):
+    """One axis has voxels up to `coarsest` times as long.
+
+    Sizes count in that long edge or, for a `thin` phantom, in the short one.
+    """
     rng = np.random.default_rng([seed, ndim, list(KINDS).index(kind)])
     spacing = np.ones(ndim)
     spacing[rng.integers(ndim)] = rng.uniform(1, coarsest)
     rotation = np.linalg.qr(rng.normal(size=(ndim, ndim)))[0]
     shift = rng.random(ndim) * spacing
-    tubes = KINDS[kind](rng, ndim, spacing.max())
+    tubes = KINDS[kind](rng, ndim, 1.0 if thin else spacing.max())
     phantom = rasterize([replace(t, points=t.points @ rotation + shift) for t in tubes], spacing)
     return _middle_of(phantom) if kind == "cut" else phantom
 

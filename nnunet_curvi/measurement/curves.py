@@ -28,31 +28,30 @@ def unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.maximum(np.sqrt((vectors**2).sum(axis=-1, keepdims=True)), 1e-9)
 
 
-def smoothed(values: np.ndarray, sigma: float) -> np.ndarray:
-    """Evenly spaced rows without their noise. The first and last stay.
+def smoothed(values: np.ndarray, sigmas: np.ndarray) -> np.ndarray:
+    """Evenly spaced rows without their noise, by a sigma per column. The first and last stay.
 
     A Gaussian alone would cut bends short, so what it took away is blurred and given back.
     """
-    blurred = _blurred(values, float(sigma))
-    return blurred + _blurred(values - blurred, float(sigma))
+    blurred = _blurred(values, sigmas)
+    return blurred + _blurred(values - blurred, sigmas)
 
 
 @kernel()
-def _blurred(values: np.ndarray, sigma: float) -> np.ndarray:
+def _blurred(values: np.ndarray, sigmas: np.ndarray) -> np.ndarray:
     """Beyond each end, the rows are mirrored through the end, which keeps a line straight."""
     last = len(values) - 1
-    reach = min(int(GAUSSIAN_REACH * sigma) + 1, last)
     blurred = np.zeros(values.shape)
-    total = 0.0
-    for shift in range(-reach, reach + 1):
-        total += np.exp(-0.5 * (shift / sigma) ** 2)
-    for shift in range(-reach, reach + 1):
-        weight = np.exp(-0.5 * (shift / sigma) ** 2) / total
+    for column, sigma in enumerate(sigmas):
+        reach = min(int(GAUSSIAN_REACH * sigma) + 1, last)
+        total = 0.0
+        for shift in range(-reach, reach + 1):
+            weight = np.exp(-0.5 * (shift / sigma) ** 2)
+            total += weight
+            for row in range(last + 1):
+                end = min(max(row + shift, 0), last)
+                mirrored = 2 * values[end, column] - values[2 * end - row - shift, column]
+                blurred[row, column] += weight * mirrored
         for row in range(last + 1):
-            end = min(max(row + shift, 0), last)
-            mirrored = 2 * end - row - shift
-            for column in range(values.shape[1]):
-                blurred[row, column] += weight * (
-                    2 * values[end, column] - values[mirrored, column]
-                )
+            blurred[row, column] /= total
     return blurred

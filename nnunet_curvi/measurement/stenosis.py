@@ -24,7 +24,7 @@ class Stenosis(NamedTuple):
 
 def radius_profile(radii: np.ndarray, ndim: int, coarsest: float) -> np.ndarray:
     """The radii of consecutive cross-sections, without the ripple that voxels give them."""
-    areas = smoothed(radii[:, None] ** (ndim - 1), SMOOTHING * coarsest)[:, 0]
+    areas = smoothed(radii[:, None] ** (ndim - 1), np.array([SMOOTHING * coarsest]))[:, 0]
     return np.maximum(areas, radii.min() ** (ndim - 1)) ** (1 / (ndim - 1))
 
 

@@ -10,9 +10,9 @@ from nnunet_curvi.measurement.lumen import Lumen
 from pnp_postprocess.core.grid import as_triple
 from pnp_postprocess.morphology.branches import Branch
 
-# A course is smoothed over this many radii, or coarsest voxel edges if that is more.
+# A course is smoothed over this many radii, or voxel edges along each axis if that is more.
 SMOOTHING_RADII = 0.8
-SMOOTHING_VOXELS = 2.0
+SMOOTHING_VOXELS = 1.5
 # A direction is taken over this many times the radius plus a coarsest voxel edge.
 END_AXIS = 2.0
 JUNCTION_AXIS = 3.0
@@ -124,8 +124,8 @@ class Trace:
                 self.margins[side] *= 0.6
 
     def _smoothed(self, points: np.ndarray) -> np.ndarray:
-        sigma = max(SMOOTHING_RADII * self.radius, SMOOTHING_VOXELS * self.lumen.coarsest)
-        return smoothed(points, sigma)
+        sigmas = np.maximum(SMOOTHING_RADII * self.radius, SMOOTHING_VOXELS * self.lumen.edges)
+        return smoothed(points, sigmas)
 
     def _clear_stretch(self, radii: np.ndarray, cut: np.ndarray) -> slice:
         """Without the sections that the image's edge cuts short, or that a junction widens."""

@@ -91,7 +91,7 @@ def _radii(
     ]
     colours = dict(zip(names, _ramp(len(names)), strict=True))
     labels = as_volume(measurement.labels)
-    voxels = true_indices(labels)
+    voxels = true_indices(labels != 0)
     values = labels[tuple(voxels.T)]
     spacing = views[0].spacing
     dots = {}
