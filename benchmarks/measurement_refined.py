@@ -17,7 +17,7 @@ INPUTS = ("vessels3d/broken", "drive/test/stock_nnunet", "stare/stock_nnunet")
 
 
 def measurements(mask: np.ndarray, spacing: np.ndarray) -> dict[str, float]:
-    """`connected` is the length of the longest component, which is what a walk from a root finds."""
+    """`connected` is the length of the longest component."""
     result = measure(mask, spacing)
     (totals,) = result.totals
     connected = sum(row["length"] for row in result.branches if row["component"] == 1)

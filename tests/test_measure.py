@@ -225,7 +225,7 @@ def test_bad_arrays_are_refused(arguments, message):
 
 
 def test_noise_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(branches, "MAX_JUNCTION_VOXELS", 100)
+    monkeypatch.setattr(branches, "MAX_CENTERLINE_VOXELS", 100)
     with pytest.raises(InputError, match="noise"):
         measure(np.random.default_rng(0).random((60, 60)) < 0.5)
 

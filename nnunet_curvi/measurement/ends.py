@@ -17,7 +17,7 @@ FARTHEST_SHIFT = 1.5  # of a junction from the skeleton's, in radii
 SMALLEST_SINE = 0.5  # branches that part at a smaller angle count as parting at this one
 TIP_REACH = 4  # radii
 
-# A cap is fitted to the background within this share of the radius, and to the vessel within that.
+# A cap is fitted to the voxels within these shares of the radius from the axis.
 BACKGROUND_SHARE = 0.9
 VESSEL_SHARE = 1.2
 RIM_HEIGHT = 0.3  # radii by which a round cap may bulge at its rim, as the radius is not exact
@@ -64,9 +64,9 @@ def free_end(axis: Axis, lumen: Lumen) -> np.ndarray:
     """The centre of a round cap, the middle of a flat one, or where the axis leaves the image."""
     reach = TIP_REACH * axis.radius + 4 * lumen.coarsest
     depth, cut = lumen.depth(axis.point, axis.direction, reach)
-    if cut:
-        return axis.point + depth * axis.direction
     wall = axis.point + depth * axis.direction
+    if cut:
+        return wall
     offsets, inside = lumen.voxels_around(wall, VESSEL_SHARE * axis.radius + lumen.coarsest)
     along = offsets @ axis.direction
     across = ((offsets**2).sum(axis=1) - along**2) / axis.radius**2
@@ -90,6 +90,5 @@ def _fit_cap(touching: np.ndarray, inside: np.ndarray) -> tuple[int, float]:
     order = touching.argsort()
     agreement = np.where(inside[order], 1, -1).cumsum()[:-1]
     best = np.flatnonzero(agreement == agreement.max())
-    return int(agreement[best[0]]), float(
-        (touching[order[best]] + touching[order[best + 1]]).mean() / 2
-    )
+    between = (touching[order[best]] + touching[order[best + 1]]) / 2
+    return int(agreement.max()), float(between.mean())

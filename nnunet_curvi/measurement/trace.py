@@ -6,7 +6,7 @@ import numpy as np
 
 from nnunet_curvi.measurement.curves import arc_lengths, points_at, smoothed, unit
 from nnunet_curvi.measurement.ends import Axis
-from nnunet_curvi.measurement.lumen import Lumen
+from nnunet_curvi.measurement.lumen import Lumen, Sections
 from pnp_postprocess.core.grid import as_triple
 from pnp_postprocess.morphology.branches import Branch
 
@@ -22,10 +22,7 @@ LONGEST_CUT = 6  # radii. A vessel that touches the image's edge for longer runs
 FLARE = 1.1
 FLARE_RADII = 6
 LEAST_RADIUS = 0.25
-# Against the smallest and the largest ball around the branch's skeleton: a thinner section has
-# only grazed the vessel, and a wider one has run along another.
-THINNEST = 0.8
-WIDEST = 1.8
+WIDEST = 1.8  # times the largest ball in the branch; a wider section has run along another vessel
 
 
 class Trace:
@@ -51,10 +48,10 @@ class Trace:
         balls = branch.radii / finest
         own = _own_balls(balls, arc_lengths(skeleton), self.free)
         self._ball = float(own.mean())
-        self._thinnest = max(THINNEST * (float(own.min()) - 0.5), LEAST_RADIUS)
+        self._thinnest = max(float(own.min()) - 0.5, LEAST_RADIUS)  # a thinner section grazes
         self._widest = WIDEST * (float(own.max()) + lumen.coarsest / 2)
         self.radius = self._ball
-        self.core = self._smoothed(skeleton)
+        self.core = self._skeleton = self._smoothed(skeleton)
         self.radii = balls
         self.ends = [self.core[0], self.core[-1]]
         self.margins = [float(balls[side]) + lumen.coarsest for side in (0, -1)]
@@ -78,14 +75,15 @@ class Trace:
                 if (self.ends[side] - point) @ axis.direction >= room:
                     break
                 counts[side] += 1
-        first, last = counts[0], len(self.core) - counts[1]
-        return np.concatenate([self.ends[:1], self.core[first:last], self.ends[1:]])
+        core = self.core[counts[0] : len(self.core) - counts[1]]
+        if not len(core):
+            return np.vstack([self._way(0, self.ends[1]), self.ends[1]])
+        return np.concatenate([self._way(0, core[0]), core, self._way(1, core[-1])[::-1]])
 
     def centre(self) -> None:
         """Move the core to the centres of the cross-sections between the margins."""
         points = self.points()
         lengths = arc_lengths(points)
-        self._keep_margins_straight(points, lengths)
         room = lengths[-1] - sum(self.margins)
         if room >= 1:
             wanted = self.margins[0] + np.arange(int(room) + 1) * (room / int(room))
@@ -95,15 +93,8 @@ class Trace:
         around = points_at(points, lengths, np.concatenate([wanted - span, wanted, wanted + span]))
         behind, here, ahead = around.reshape(3, -1, 3)
         tangents = unit(ahead - behind)
-        centres, radii, cut = self.lumen.sections(here, tangents, self._widest)
-        found = radii >= self._thinnest
-        if found.any() and not found.all():
-            radii = np.interp(wanted, wanted[found], radii[found])
+        centres, radii, cut = self._sections(here, tangents)
         clear = self._clear_stretch(radii, cut)
-        if room < 1:
-            centres, radii = here, np.minimum(radii, self._ball + self.lumen.coarsest / 2)
-        else:
-            centres[radii > self._widest] = here[radii > self._widest]
         self.radii = radii[clear].clip(LEAST_RADIUS, self._widest)
         self.radius = float(self.radii.mean())
         self.core = self._smoothed(centres[clear])
@@ -113,15 +104,25 @@ class Trace:
             self._axis(self.core[::-1], self.radii[::-1], tangents[-1], self._forks[1]),
         ]
 
-    def _keep_margins_straight(self, points: np.ndarray, lengths: np.ndarray) -> None:
-        """A margin is crossed in a straight line, so it ends before a bend leads out of sight."""
-        for side, end in enumerate(self.ends):
-            from_end = lengths[-1] - lengths if side else lengths
-            for _ in range(3):
-                inner = points[np.abs(from_end - self.margins[side]).argmin()]
-                if self.lumen.contains(end, inner):
-                    break
-                self.margins[side] *= 0.6
+    def _sections(self, points: np.ndarray, tangents: np.ndarray) -> Sections:
+        """The lumen's sections, but for what the skeleton shows to be wrong."""
+        centres, radii, cut = self.lumen.sections(points, tangents, self._widest)
+        if len(points) == 1:  # a stub, whose one section takes in the vessels that it joins
+            return Sections(points, np.minimum(radii, self._ball + self.lumen.coarsest / 2), cut)
+        sound = np.flatnonzero(radii >= self._thinnest)
+        if 0 < len(sound) < len(radii):
+            radii = np.interp(np.arange(len(radii)), sound, radii[sound])
+        return Sections(np.where((radii > self._widest)[:, None], points, centres), radii, cut)
+
+    def _way(self, side: int, inner: np.ndarray) -> np.ndarray:
+        """From an end toward a point: straight or, if that leaves the mask, along the skeleton."""
+        end = self.ends[side]
+        if self.free[side] or self.lumen.contains(end, inner):
+            return end[None]
+        skeleton = self._skeleton[:: -1 if side else 1]
+        last = np.linalg.norm(skeleton - inner, axis=1).argmin()
+        first = np.linalg.norm(skeleton[: last + 1] - end, axis=1).argmin()
+        return np.vstack([end, skeleton[first + 1 : last]])
 
     def _smoothed(self, points: np.ndarray) -> np.ndarray:
         sigmas = np.maximum(SMOOTHING_RADII * self.radius, SMOOTHING_VOXELS * self.lumen.edges)

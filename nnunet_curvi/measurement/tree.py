@@ -120,7 +120,10 @@ def _measure_branch(
     along_course = arc_lengths(course)
     length = float(along_course[-1])
     along = np.linspace(0, length, int(length) + 2)
-    along_core = math.dist(course[0], core[0]) + arc_lengths(core)
+    along_core = arc_lengths(core)
+    middle = len(core) // 2
+    nearest = np.linalg.norm(course - core[middle], axis=1).argmin()
+    along_core = (along_core + along_course[nearest] - along_core[middle]).clip(0, length)
     points = points_at(course, along_course, along)
 
     bridged = np.zeros(len(points), bool)

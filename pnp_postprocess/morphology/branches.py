@@ -15,10 +15,10 @@ from pnp_postprocess.morphology.pruning import Pruning
 from pnp_postprocess.morphology.shape import cross_section
 from pnp_postprocess.morphology.skeleton import lee_skeleton, skeletonize
 
-LONGEST_CUT = 3  # times its width. A longer one is of a vessel that runs along the image's edge
+LONGEST_CUT = 3  # widths. A vessel that touches the image's edge for longer runs along it
 LARGEST_PINHOLE = 2  # pixels of a 2D image
 SMALLEST_SHELL = 6  # skeleton voxels around a cavity
-MAX_JUNCTION_VOXELS = 200_000  # the vessels of a whole lung have about 3,000
+MAX_CENTERLINE_VOXELS = 1_000_000  # an airway tree has about 10,000
 
 
 @dataclass(frozen=True)
@@ -44,13 +44,7 @@ def find_branches(mask: np.ndarray, spacing: np.ndarray) -> Branches:
     if not mask.any():
         return Branches([], 0, np.empty((0, mask.ndim), int))
     orientation = CanonicalOrientation(mask, spacing / spacing.min(), margin=1)
-    # Where the image ends, so does this array: what lies beyond is no background.
-    corners = orientation.original(
-        np.array([[0] * mask.ndim, orientation.shape[orientation.order] - 1])
-    )
-    first, beyond = ((corners < 0) | (corners >= mask.shape))[:, orientation.order].astype(int)
-    turned = orientation.view(mask)
-    turned = np.ascontiguousarray(turned[tuple(map(slice, first, turned.shape - beyond))])
+    turned, first = _view_within_image(mask, orientation)
     edges = spacing[orientation.order]
     centerline = _centerline(turned, edges)
     holes = _pinholes(turned) if mask.ndim == 2 else _cavities(centerline, turned)
@@ -85,19 +79,31 @@ def branch_voxels(mask: np.ndarray, spacing: np.ndarray) -> list[np.ndarray]:
     return [branch.voxels for branch in found.branches]
 
 
+def _view_within_image(
+    mask: np.ndarray, orientation: CanonicalOrientation
+) -> tuple[np.ndarray, np.ndarray]:
+    """The turned mask, and the index in the whole view of its first voxel.
+
+    It has no margin where the image ends, since what lies beyond is not known to be background.
+    """
+    turned = orientation.view(mask)
+    corners = orientation.original(np.array([[0] * mask.ndim, np.subtract(turned.shape, 1)]))
+    before, after = ((corners < 0) | (corners >= mask.shape))[:, orientation.order].astype(int)
+    return np.ascontiguousarray(turned[tuple(map(slice, before, turned.shape - after))]), before
+
+
 def _centerline(mask: np.ndarray, spacing: np.ndarray) -> CenterlineGraph:
     anchors = _middles_of_cuts(mask, spacing)
     if mask.ndim == 2:
         skeleton = skeletonize(mask, anchors)
     else:
         skeleton = lee_skeleton(mask, anchors, spacing=spacing, keep_ribbons=True)
-    centerline = CenterlineGraph(skeleton, mask, spacing)
-    if np.count_nonzero(centerline.degrees > 2) > MAX_JUNCTION_VOXELS:
+    if np.count_nonzero(skeleton) > MAX_CENTERLINE_VOXELS:
         raise InputError(
-            f"The mask's centerline has over {MAX_JUNCTION_VOXELS:,} junction voxels, as noise or "
-            "a sponge has. Remove the noise, or split the mask."
+            f"The mask's centerline has over {MAX_CENTERLINE_VOXELS:,} voxels, as that of noise "
+            "has. Remove the noise, or split the mask."
         )
-    return centerline
+    return CenterlineGraph(skeleton, mask, spacing)
 
 
 def _middles_of_cuts(mask: np.ndarray, spacing: np.ndarray) -> np.ndarray:
