@@ -16,6 +16,7 @@ SKELETON_WEIGHT = 0.01  # of the skeleton's junction, against the mean weight of
 FARTHEST_SHIFT = 1.5  # of a junction from the skeleton's, in radii
 SMALLEST_SINE = 0.5  # branches that part at a smaller angle count as parting at this one
 TIP_REACH = 4  # radii
+RIM_REACH = 1.3  # radii; a skeleton's tip within this of an end may be on the end's own rim
 
 # A cap is fitted to the voxels within these shares of the radius from the axis.
 BACKGROUND_SHARE = 0.9
@@ -60,7 +61,14 @@ def shared_length(own: Axis, axes: Sequence[Axis]) -> float:
     return longest
 
 
-def free_end(axis: Axis, lumen: Lumen) -> np.ndarray:
+def free_end(axis: Axis, tip: np.ndarray, lumen: Lumen) -> np.ndarray:
+    """The end on the axis, or the skeleton's `tip` where the vessel bends away and goes on."""
+    end = _end_on_axis(axis, lumen)
+    goes_on = (tip - end) @ axis.direction > axis.radius / 2
+    return tip if goes_on and math.dist(tip, end) > RIM_REACH * axis.radius + 0.5 else end
+
+
+def _end_on_axis(axis: Axis, lumen: Lumen) -> np.ndarray:
     """The centre of a round cap, the middle of a flat one, or where the axis leaves the image."""
     reach = TIP_REACH * axis.radius + 4 * lumen.coarsest
     depth, cut = lumen.depth(axis.point, axis.direction, reach)

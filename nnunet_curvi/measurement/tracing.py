@@ -33,7 +33,7 @@ class _Vertex:
         else:
             trace, _ = self.sides[0]
             is_twig = trace.is_stub and not all(trace.free)  # its axis lies in its parent
-            point = self.in_skeleton if is_twig else free_end(axes[0], lumen)
+            point = self.in_skeleton if is_twig else free_end(axes[0], self.in_skeleton, lumen)
             margins = [axes[0].radius / 2]
         for (trace, side), margin in zip(self.sides, margins, strict=True):
             trace.ends[side] = point
