@@ -53,6 +53,7 @@ WEAK_FADING = 0.6  # the factor on a component that has no more than that
 
 class Contrast(NamedTuple):
     values: np.ndarray  # on a grid that is coarser than the image's by `factors`
+    image: np.ndarray  # on that grid: less its background, and NaN outside the field of view
     factors: np.ndarray
     spacing: np.ndarray
     polarity: Polarity
@@ -94,7 +95,8 @@ def measure_contrast(
     edge_levels = np.maximum(PEAK_SHARE * peaks, peaks / 2 - HALF_PEAK_SLACK * threshold)
     contrast /= np.maximum(edge_levels, threshold * grain) / THRESHOLD_CONTRAST
     contrast[_weak_components(contrast)] *= WEAK_FADING
-    return Contrast(contrast.clip(0, HIGHEST_CONTRAST) * inside, factors, spacing, polarity)
+    values = contrast.clip(0, HIGHEST_CONTRAST) * inside
+    return Contrast(values, np.where(inside, residual, np.nan), factors, spacing, polarity)
 
 
 def _threshold_over_noise(values: np.ndarray, deviation: float) -> float:

@@ -35,11 +35,10 @@ NOISY_RULES = Rules(
     large_tree_length=np.inf,
     rounds=1,
     skips_noise=False,
-    join_budget=3.0,
+    join_budget=6.0,
     join_probability=3e-3,
     loop_probability=0.5,
     extension_probability=NEVER,
-    long_vessel=50.0,
     small_length=30.0,
     improbable_length=50.0,
     input_share=0.25,
@@ -105,6 +104,7 @@ def segment(
     if prior is not None:
         mask = refine(
             _input_probability(contrast, u > FOREGROUND_THRESHOLD),
+            image=contrast.image,
             spacing=contrast.spacing,
             strength=NOISY_RULES,
             remove_specks=True,
