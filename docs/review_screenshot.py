@@ -17,7 +17,7 @@ from pnp_postprocess.reconnector.synth import random_image
 
 SHAPE = (80, 112, 112)
 AFFINE = np.diag([-0.5, -0.5, 0.5, 1])
-DECISIONS = "aa"  # keys that are pressed first
+MARGIN = 16  # voxels from the border, so that the shown change fills its views
 
 
 def write_case(folder: Path, name: str, rng: np.random.Generator) -> None:
@@ -30,6 +30,10 @@ def write_case(folder: Path, name: str, rng: np.random.Generator) -> None:
     np.savez(folder / "predictions" / name, probabilities=np.stack([1 - vessel, vessel]))
 
 
+def is_central(row: dict) -> bool:
+    return all(MARGIN <= row[axis] < size - MARGIN for axis, size in zip("zyx", SHAPE, strict=True))
+
+
 with tempfile.TemporaryDirectory() as name, sync_playwright() as playwright:
     folder, rng = Path(name), np.random.default_rng(0)
     for number in (1, 2):
@@ -40,8 +44,8 @@ with tempfile.TemporaryDirectory() as name, sync_playwright() as playwright:
     )
     browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
     page = browser.new_page(viewport={"width": 1400, "height": 820})
-    page.goto(result.report.as_uri())
-    for key in DECISIONS:
-        page.keyboard.press(key)
+    rows = [row for case in result.cases.values() for row in case.changes + case.proposals]
+    shown = max(filter(is_central, rows), key=lambda row: row["voxels"])
+    page.goto(f"{result.report.as_uri()}#case={shown['case']}&id={shown['id']}")
     page.wait_for_selector("#panes[aria-busy=false]")
     page.screenshot(path=Path(__file__).with_name("review.jpg"), quality=80)

@@ -44,23 +44,22 @@ def in_a_fresh_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture(scope="module")
-def browser():
+def tab():
     if not shutil.which("chromium"):
         pytest.skip("needs chromium on the PATH")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        yield browser
-        browser.close()
+        yield browser.new_page(viewport={"width": 768, "height": 600})
 
 
 @pytest.fixture
-def page(browser):
+def page(tab):
     """It fails its test by any error, and by any request to the network."""
-    page, faults = browser.new_page(), []
-    page.on("pageerror", lambda error: faults.append(error.stack))
-    page.on("request", lambda r: r.url.startswith(("file:", "blob:")) or faults.append(r.url))
-    yield page
-    page.close()
+    faults = []
+    tab.on("pageerror", lambda error: faults.append(error.stack))
+    tab.on("request", lambda r: r.url.startswith(("file:", "blob:")) or faults.append(r.url))
+    yield tab
+    tab.evaluate("localStorage.clear()")
     assert not faults
 
 
@@ -150,7 +149,6 @@ def write_rows_of_gaps(name, count, **options):
 def test_a_long_list_is_ordered_filtered_sorted_and_printed_whole(page):
     ids = write_rows_of_gaps("a", 200)
     by_importance = [ids[0], *ids[:0:-1]]
-    page.set_viewport_size({"width": 768, "height": 1024})
     visit(page)
     assert listed_ids(page)[:20] == by_importance[:20]
     assert page.evaluate("document.documentElement.scrollWidth") <= 768
