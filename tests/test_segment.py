@@ -44,9 +44,8 @@ def test_polarity_range_and_colour_do_not_matter(scan):
 
 
 @pytest.mark.filterwarnings("ignore:Bright and dark")
-@pytest.mark.parametrize("shape", [(200, 200), (48, 48, 48)])
-def test_noise_alone_gives_next_to_nothing(shape):
-    assert segment(np.random.default_rng(0).normal(size=shape), tv_only=True).mean() < 1e-3
+def test_a_volume_of_noise_gives_nothing():
+    assert not segment(np.random.default_rng(0).normal(size=(48, 48, 48)), tv_only=True).any()
 
 
 def test_a_larger_scan_needs_no_setting(scan):

@@ -31,7 +31,8 @@ UNEVENNESS_PENALTY = 0.5  # and this multiple of a step in the background
 # The threshold between background and structure.
 ONE_DEVIATION_BELOW = 0.16  # as a quantile of normal noise
 STRONGEST_QUANTILE = 0.999
-NOISE_DEVIATIONS = (1.8, 4.5)  # the bounds of the threshold's height above the background
+# The bounds of its height above the background. In 2D, a higher one breaks up faint, sparse lines.
+NOISE_DEVIATIONS = {2: (1.8, 1.8), 3: (1.8, 4.5)}
 FALSE_DISCOVERY_RATE = 0.3  # the share of noise above it, most of which total variation removes
 LEAST_SHARE_OF_STRONGEST = 0.03  # a floor for images with next to no noise
 LEAST_SHARE_OF_RANGE = 1e-6  # a floor above the rounding errors
@@ -85,7 +86,7 @@ def measure_contrast(
     )
     contrast -= background
     threshold = max(
-        _threshold_over_noise(sample(contrast, inside), background - low),
+        _threshold_over_noise(sample(contrast, inside), background - low, grey.ndim),
         LEAST_SHARE_OF_STRONGEST * (strongest - background),
         LEAST_SHARE_OF_RANGE * np.ptp(grey),
     )
@@ -99,7 +100,7 @@ def measure_contrast(
     return Contrast(values, np.where(inside, residual, np.nan), factors, spacing, polarity)
 
 
-def _threshold_over_noise(values: np.ndarray, deviation: float) -> float:
+def _threshold_over_noise(values: np.ndarray, deviation: float, ndim: int) -> float:
     """By Benjamini and Hochberg's rule: the sparser the structures, the higher the threshold.
 
     At a fixed height, noise would outnumber the few vessels of a liver.
@@ -107,7 +108,7 @@ def _threshold_over_noise(values: np.ndarray, deviation: float) -> float:
     descending = np.sort(values)[::-1]
     expected_of_noise = len(values) * special.ndtr(-descending / (np.float64(deviation) + TINY))
     passing = descending[expected_of_noise <= FALSE_DISCOVERY_RATE * np.arange(1, len(values) + 1)]
-    lowest, highest = np.multiply(NOISE_DEVIATIONS, deviation)
+    lowest, highest = np.multiply(NOISE_DEVIATIONS[ndim], deviation)
     return float(max(passing.min(initial=highest), lowest))
 
 
