@@ -7,11 +7,14 @@ from typing import Any
 import numpy as np
 
 from pnp_postprocess.changes import Change
-from pnp_postprocess.core.grid import dilate, mask_of_labels, neighbour_offsets
-from pnp_postprocess.core.inputs import Spacing
+from pnp_postprocess.core.grid import bounding_box, dilate, mask_of_labels, neighbour_offsets
+from pnp_postprocess.core.inputs import Spacing, require_shape
+from pnp_postprocess.reconnector.tiles import FAINTEST
 from pnp_postprocess.redrawing import REDRAWN_WALL
 from pnp_postprocess.refinement import Assessment, assess
 from pnp_postprocess.rules import NEVER
+
+MARGIN = 32  # voxels around a structure: more than the rounds look at, even once it has grown
 
 
 def assess_labels(
@@ -20,6 +23,7 @@ def assess_labels(
     *,
     spacing: Spacing,
     probabilities: np.ndarray | None = None,
+    image: np.ndarray | None = None,
     fov: np.ndarray | None = None,
     **options: Any,
 ) -> Assessment:
@@ -34,11 +38,9 @@ def assess_labels(
         spacing: a voxel's edges, in the array's axis order.
         probabilities: of this class or region, in the shape of `label_map`.
         fov: the field of view, outside which nothing changes.
-        options: as for `assess`.
+        image, options: as for `assess`.
     """
-    mask = mask_of_labels(label_map, labels)
-    forbidden = _forbidden(label_map, mask, fov)
-    found = assess(mask, probabilities, spacing=spacing, forbidden=forbidden, **options)
+    found = _assess_nearby(label_map, labels, probabilities, image, fov, spacing=spacing, **options)
     touched = _TouchedLabels(label_map)
     changes, proposals = map(touched.with_their_labels, (found.changes, found.proposals))
     return replace(found, changes=changes, proposals=proposals).linked()
@@ -49,6 +51,7 @@ def find_gaps_between_labels(
     labels: Sequence[int],
     *,
     spacing: Spacing,
+    image: np.ndarray | None = None,
     fov: np.ndarray | None = None,
     **options: Any,
 ) -> list[Change]:
@@ -56,11 +59,10 @@ def find_gaps_between_labels(
 
     Each takes the label of the class with fewer voxels. The arguments are as for `assess_labels`.
     """
-    mask = mask_of_labels(label_map, labels)
     options |= {"min_confidence": NEVER, "remove_specks": False, "accept_proposals": False}
     options |= {"method": "paths"}
-    found = assess(mask, spacing=spacing, forbidden=_forbidden(label_map, mask, fov), **options)
-    sizes = dict(zip(*np.unique(label_map[mask], return_counts=True), strict=True))
+    found = _assess_nearby(label_map, labels, None, image, fov, spacing=spacing, **options)
+    sizes = dict(zip(*np.unique(label_map[label_map != 0], return_counts=True), strict=True))
     gaps = []
     for bridge in found.proposals:
         if not bridge.needs and len(sides := set(label_map[tuple(bridge.ends.T)])) == 2:
@@ -69,6 +71,28 @@ def find_gaps_between_labels(
             reason = f"{bridge.reason}; {between}" if bridge.is_possible_finding else between
             gaps.append(replace(bridge, label=int(minor), reason=reason))
     return gaps
+
+
+def _assess_nearby(
+    label_map: np.ndarray,
+    labels: Sequence[int],
+    probabilities: np.ndarray | None,
+    image: np.ndarray | None,
+    fov: np.ndarray | None,
+    **options: Any,
+) -> Assessment:
+    """Within a box around the structure, since one of forty classes fills little of the volume."""
+    for other in (probabilities, fov):
+        require_shape(other, label_map.shape)
+    require_shape(image, label_map.shape, channels=True)
+    mask = mask_of_labels(label_map, labels)
+    support = mask if probabilities is None else mask | (probabilities > FAINTEST)
+    box = bounding_box(support, MARGIN) if mask.any() else (slice(0, None),) * mask.ndim
+    probabilities, image, fov = (a if a is None else a[box] for a in (probabilities, image, fov))
+    forbidden = _forbidden(label_map[box], mask[box], fov)
+    found = assess(mask[box], probabilities, image=image, forbidden=forbidden, **options)
+    corner = np.array([side.start for side in box])
+    return found.each(lambda change: change.moved(lambda voxels: voxels + corner))
 
 
 def _forbidden(

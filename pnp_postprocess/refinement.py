@@ -1,5 +1,6 @@
 """Reconnect a broken segmentation: make the changes that are safe, and propose the rest."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from os import PathLike
@@ -12,6 +13,7 @@ from pnp_postprocess.core.errors import InputError
 from pnp_postprocess.core.inputs import (
     Spacing,
     as_mask_and_probabilities,
+    require_shape,
     spatial,
     spatial_axes,
     spatial_spacing,
@@ -40,6 +42,11 @@ class Assessment:
     max_length: float | None = None
     thick_diameter: float | None = None
     warning: str | None = None
+
+    def each(self, edit: Callable[[Change], Change]) -> "Assessment":
+        """With all changes and proposals edited, and linked by the ids that they then have."""
+        changes, proposals = (list(map(edit, part)) for part in (self.changes, self.proposals))
+        return replace(self, changes=changes, proposals=proposals).linked()
 
     def linked(self) -> "Assessment":
         """With the `needs` of all changes and proposals brought up to date."""
@@ -148,9 +155,8 @@ def assess(
     else:
         found = _in_rounds(start_round, spatial(mask), remove_specks)
         found = replace(found, thick_diameter=2 * rules.thick_radius_for(edges))
-    changes, proposals = found.changes, found.proposals
     if accept_proposals:
-        changes, proposals = changes + proposals, []
+        found = replace(found, changes=found.changes + found.proposals, proposals=[])
 
     to_all_axes = np.eye(mask.ndim, dtype=int)[list(axes)]
 
@@ -158,11 +164,7 @@ def assess(
         moved = change.moved(lambda voxels: voxels @ to_all_axes)
         return replace(moved, label=0 if change.kind == "removal" else label)
 
-    return replace(
-        found,
-        changes=list(map(in_callers_array, changes)),
-        proposals=list(map(in_callers_array, proposals)),
-    ).linked()
+    return found.each(in_callers_array)
 
 
 def _in_rounds(start_round: partial[Round], mask: np.ndarray, remove_specks: bool) -> Assessment:
@@ -190,11 +192,7 @@ def _in_rounds(start_round: partial[Round], mask: np.ndarray, remove_specks: boo
 
 def _channels_of(image: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """The image as `(channels, ...)`, with the `spatial_axes` alone."""
-    if shape not in (image.shape, image.shape[:-1]):
-        raise InputError(
-            f"Expected an image of the mask's shape {shape}, or with a last axis of channels, not "
-            f"{image.shape}."
-        )
+    require_shape(image, shape, channels=True)
     return np.moveaxis(image.reshape(*np.take(shape, spatial_axes(shape)), -1), -1, 0)
 
 
@@ -203,10 +201,7 @@ def _read_arrays(
 ) -> tuple[np.ndarray, np.ndarray | None, int]:
     """The boolean mask, its probabilities if any, and the value that stands for foreground."""
     for other in (probabilities, forbidden):
-        if other is not None and other.shape != array.shape:
-            raise InputError(
-                f"Expected an array of the mask's shape {array.shape}, not {other.shape}."
-            )
+        require_shape(other, array.shape)
     mask, own_probabilities = as_mask_and_probabilities(array)
     if own_probabilities is None:
         label = int(np.ceil(array.flat[mask.argmax()])) if mask.any() else 1

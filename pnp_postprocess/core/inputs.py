@@ -28,6 +28,15 @@ def as_mask_and_probabilities(array: np.ndarray) -> tuple[np.ndarray, np.ndarray
     return array > 0, None
 
 
+def require_shape(
+    array: np.ndarray | None, shape: tuple[int, ...], *, channels: bool = False
+) -> None:
+    """An array that goes with a mask has its shape, and with `channels` maybe one more axis."""
+    if array is not None and array.shape != shape and not (channels and array.shape[:-1] == shape):
+        more = ", or with a last axis of channels" * channels
+        raise InputError(f"Expected an array of the mask's shape {shape}{more}, not {array.shape}.")
+
+
 def spatial_axes(shape: tuple[int, ...]) -> tuple[int, ...]:
     """The axes to work on: a volume of one slice is a 2D image."""
     if len(shape) not in (2, 3):
