@@ -1,6 +1,6 @@
-"""Score `refine` on stored predictions and on correct labels, and `segment` on images.
+"""Score `refine` on stored predictions and on correct labels.
 
-CURVI_DATA=... python benchmarks/reconnection.py [refine] [labels] [segment] [ablation]
+CURVI_DATA=... python benchmarks/reconnection.py [refine] [labels] [ablation] [--per-case]
 """
 
 import argparse
@@ -17,7 +17,8 @@ from nnunet_curvi.io.discovery import find_cases, partners
 from nnunet_curvi.io.formats import read_image
 from nnunet_curvi.io.masks import read_mask
 from nnunet_curvi.io.probabilities import read_probabilities
-from pnp_postprocess import Reconnector, apply_changes, assess_labels, refine, segment
+from pnp_postprocess import Reconnector, apply_changes, assess_labels, refine
+from pnp_postprocess.fbpd.scan import relative_contrast
 from pnp_postprocess.morphology.components import label_components
 from pnp_postprocess.rules import RULES
 
@@ -29,12 +30,14 @@ PREDICTIONS = {
     "clinical3d/predicted": "clinical3d/labels",
 }
 CORRECT = ("drive/test/labels", "fives/labels", "cornea/labels", "topcow", "vessels3d/labels")
-IMAGES = ("drive/test", "stare", "cracks", "cornea", "vesselnn/test")
+FAINT = 0.3  # the probability that the ablation's data term gives to what looks like vessel
 
 
 class Case(NamedTuple):
+    name: str
     mask: np.ndarray
     probabilities: np.ndarray | None
+    image: np.ndarray | None
     truth: np.ndarray
     spacing: np.ndarray
 
@@ -42,6 +45,8 @@ class Case(NamedTuple):
 def predictions(name: str) -> list[Case]:
     files = find_cases(data_folder() / name)
     truths = partners(files, data_folder() / PREDICTIONS[name])
+    folder = (data_folder() / name).with_name("images")
+    images = partners(files, folder) if folder.exists() else {}
     cases = []
     for case, file in files.items():
         mask = read_mask(file)
@@ -49,9 +54,9 @@ def predictions(name: str) -> list[Case]:
         soft = (
             read_probabilities(archive)[1].reshape(mask.labels.shape) if archive.exists() else None
         )
-        cases.append(
-            Case(mask.labels > 0, soft, read_mask(truths[case]).labels > 0, mask.image.spacing)
-        )
+        image = read_image(images[case]).intensities() if images else None
+        truth = read_mask(truths[case]).labels > 0
+        cases.append(Case(case, mask.labels > 0, soft, image, truth, mask.image.spacing))
     return cases
 
 
@@ -59,24 +64,34 @@ def scored(cases: list[Case], method: Callable[[Case], np.ndarray]) -> dict[str,
     return summarize([score(method(case), case.truth, before=case.mask) for case in cases])
 
 
-def refining(soft: bool, **options: Any) -> Callable[[Case], np.ndarray]:
-    return lambda case: refine(
-        case.probabilities if soft else case.mask, spacing=case.spacing, **options
-    )
+def refining(inputs: str = "probabilities, image", **options: Any) -> Callable[[Case], np.ndarray]:
+    """From those of the inputs that a case has."""
+
+    def refined(case: Case) -> np.ndarray:
+        soft = "probabilities" in inputs and case.probabilities is not None
+        image = case.image if "image" in inputs else None
+        source = case.probabilities if soft else case.mask
+        return refine(source, image=image, spacing=case.spacing, **options)
+
+    return refined
 
 
-def refinement(_: argparse.Namespace) -> Iterator[dict]:
-    for name in PREDICTIONS:
+def refinement(args: argparse.Namespace) -> Iterator[dict]:
+    for name in args.inputs:
         cases = predictions(name)
-        yield {"input": name, "from": "unrefined", **scored(cases, lambda case: case.mask)}
-        for soft in (False, True) if cases[0].probabilities is not None else (False,):
-            yield {
-                "input": name,
-                "from": "probabilities" if soft else "mask",
-                **scored(cases, refining(soft)),
-            }
-        everything = scored(cases, refining(soft, accept_proposals=True))
-        yield {"input": name, "from": "with all proposals", **everything}
+        methods = {
+            "unrefined": lambda case: case.mask,
+            "default": refining(),
+            "all proposals": refining(accept_proposals=True),
+        }
+        for method, run in methods.items():
+            scores = [score(run(case), case.truth, before=case.mask) for case in cases]
+            if method == "unrefined":
+                start = scores
+            worse = sum(a["cldice"] < b["cldice"] - 0.1 for a, b in zip(scores, start, strict=True))
+            yield {"input": name, "result": method, **summarize(scores), "lose clDice": worse}
+            for case, row in zip(cases, scores, strict=True) if args.per_case else ():
+                yield {"input": f"  {case.name}", "result": method, **summarize([row])}
 
 
 def correct_labels(_: argparse.Namespace) -> Iterator[dict]:
@@ -108,49 +123,37 @@ def correct_labels(_: argparse.Namespace) -> Iterator[dict]:
         }
 
 
-def segmentation(_: argparse.Namespace) -> Iterator[dict]:
-    for name in IMAGES:
-        folder = data_folder() / name
-        files = find_cases(folder / "images")
-        truths = partners(files, folder / "labels")
-        fields = partners(files, folder / "fov") if (folder / "fov").exists() else {}
-        for tv_only in (True, False):
-            rows = []
-            for case, file in files.items():
-                image = read_image(file)
-                fov = read_mask(fields[case]).labels > 0 if fields else None
-                mask = segment(image.intensities(), fov, spacing=image.spacing, tv_only=tv_only)
-                rows.append(score(mask, read_mask(truths[case]).labels > 0, valid=fov))
-            yield {"input": name, "method": "TV alone" if tv_only else "full", **summarize(rows)}
+def with_scan_as_data(case: Case) -> np.ndarray:
+    """The scan raises the data term's target, and the reconnector does not see it."""
+    contrast = relative_contrast(np.moveaxis(case.image, -1, 0), case.mask)
+    return refine(np.fmax(case.probabilities, FAINT * contrast.clip(0, 1)))
 
 
 def ablation(args: argparse.Namespace) -> Iterator[dict]:
     cases = predictions("drive/test/stock_nnunet")
     normal = RULES["normal"]
-    variants: dict[str, dict[str, Any]] = {
-        "default": {},
-        "no network": {"strength": replace(normal, passes=0)},
-        "no total variation": {"strength": replace(normal, smoothing=0)},
-        "three passes": {"strength": replace(normal, passes=3)},
-        **{Path(path).stem: {"reconnector": Reconnector.open(path)} for path in args.reconnector},
+    variants = {
+        "default": refining(),
+        "without the image": refining("probabilities"),
+        "the image in the data term alone": with_scan_as_data,
+        "mask and image": refining("image"),
+        "mask alone": refining("mask"),
+        "no reconnector": refining(strength=replace(normal, passes=0)),
+        "one pass": refining(strength=replace(normal, passes=1)),
+        "eight passes": refining(strength=replace(normal, settled_change=0)),
+        "no total variation": refining(strength=replace(normal, smoothing=0)),
+        "fbpd": refining(method="fbpd"),
+        "fbpd without the image": refining("probabilities", method="fbpd"),
+        "fbpd from the mask alone": refining("mask", method="fbpd"),
+        **{Path(f).stem: refining(reconnector=Reconnector.open(f)) for f in args.reconnector},
     }
-    for soft in (True, False):
-        source = "probabilities" if soft else "mask"
-        for name, options in variants.items():
-            yield {"from": source, "variant": name, **scored(cases, refining(soft, **options))}
-        alone = scored(
-            cases,
-            lambda case, soft=soft: (
-                Reconnector.shipped(2)(case.probabilities if soft else case.mask) > 0.5
-            ),
-        )
-        yield {"from": source, "variant": "network alone", **alone}
+    for name, method in variants.items():
+        yield {"variant": name, **scored(cases, method)}
 
 
 PARTS = {
     "refine": refinement,
     "labels": correct_labels,
-    "segment": segmentation,
     "ablation": ablation,
 }
 
@@ -160,6 +163,8 @@ if __name__ == "__main__":
     parser.add_argument(
         "--reconnector", nargs="*", default=[], help="other 2D files for the ablation"
     )
+    parser.add_argument("--inputs", nargs="+", choices=PREDICTIONS, default=list(PREDICTIONS))
+    parser.add_argument("--per-case", action="store_true")
     arguments = parser.parse_args()
     for part in arguments.parts:
         print_table(part, list(PARTS[part](arguments)))

@@ -240,7 +240,11 @@ def test_a_value_means_the_same_in_every_mask(curvi):
     np.testing.assert_array_equal(imported("only255"), 2 * (STRIPES[0] == 2))
     shutil.copy("masks/only255.png", "fov/both.png")
     scores = evaluate("fov", "masks", "scores", report=False)
-    assert {row["class"]: row["dice"] for row in scores.mean} == {"128": 0, "255": 100}
+    assert {row["class"]: row["dice"] for row in scores.mean} == {
+        "all classes": pytest.approx(200 / 3),
+        "128": 0,
+        "255": 100,
+    }
 
 
 @pytest.mark.parametrize(

@@ -220,7 +220,8 @@ def test_tiles_join_to_the_whole_image_and_empty_space_is_skipped(ndim, monkeypa
     broken = broken_tree(ndim).broken
     broken = np.pad(np.concatenate([broken] * 2, -1), [(0, 0)] * (ndim - 1) + [(0, 201)])
     with torch.no_grad():
-        whole = prior.network(torch.from_numpy(broken)[None, None])[0, 0].sigmoid().numpy()
+        without_scan = torch.from_numpy(np.stack([broken, 0 * broken]))
+        whole = prior.network(without_scan[None])[0, 0].sigmoid().numpy()
     monkeypatch.setattr(tiles, "TILE_VOXELS", {2: 64**2, 3: 40**3})
     tiled = prior(broken)
     assert not tiled[..., -70:].any()
@@ -235,7 +236,7 @@ def test_shipped_files_are_small(ndim, megabytes):
 
 def test_wrong_reconnector_files_are_explained():
     content = Reconnector.shipped(2).content
-    newer = content.replace(b'"version":"1"', b'"version":"9"')
+    newer = content.replace(b'"version":"2"', b'"version":"9"')
     other = safetensors.torch.save({"w": torch.zeros(1)})
     for wrong, message in (
         (content[:-9], "damaged"),

@@ -241,5 +241,8 @@ def test_a_reconnector_is_made_through_nnunet(workspace, curvi, dataset, ndim):
         next((workspace.folder / "results").glob(f"Dataset{dataset}*/*"))
     ).network.eval()
     broken = cut_tube(ndim).astype(np.float32)
-    expected = trained(torch.from_numpy(broken)[None, None]).softmax(1)[0, 1].detach()
-    np.testing.assert_allclose(Reconnector.open("own.safetensors")(broken), expected, atol=1e-4)
+    channels = np.stack([broken, 2 + cut_tube(ndim, 0)], dtype=np.float32)
+    expected = trained(torch.from_numpy(channels)[None]).softmax(1)[0, 1].detach()
+    own = Reconnector.open("own.safetensors")
+    assert own.is_stable
+    np.testing.assert_allclose(own(*channels), expected, atol=1e-4)

@@ -52,6 +52,7 @@ class PaddedGrid:
         for shared in (self.components, self.refined_probability, self.passable, self.foreground):
             shared.flags.writeable = False
         self.mask = mask
+        self.has_probabilities = input_probability is not mask
         self.scan = scan
         self.forbidden = forbidden
         self.outside = outside
