@@ -1,4 +1,4 @@
-"""How likely an addition is to be right: a logistic model, which `benchmarks/confidence.py` fits."""
+"""How likely an addition is to be right: a logistic model, fitted by benchmarks/confidence.py."""
 
 from typing import NamedTuple
 
