@@ -26,7 +26,7 @@ class Rules:
     name says `input`.
     """
 
-    min_confidence: float = 0.8  # an addition with less is only proposed
+    min_confidence: float = 0.7  # an addition with less is only proposed
     calibration: tuple[float, float] = (
         1.0,
         0.0,
@@ -63,7 +63,7 @@ class Rules:
     loop_ridge_directions: int = 3  # the most that the ridge width test may count at its middle
 
     # Extensions.
-    extension_probability: float = 0.4
+    extension_probability: float = 0.3
     extension_input_probability: float = 0.07
     tip_ridge_directions: int = 1  # the most that the ridge width test may count at the new tip
 
@@ -85,7 +85,6 @@ class Rules:
         """In a volume, vessels pass each other where in a 2D image they would cross."""
         return replace(
             self,
-            min_confidence=self.min_confidence - 0.1,  # ends seldom face each other by chance
             loop_probability=max(self.loop_probability, 0.6),
             thick_radius=0.9 * self.thick_radius,
             loop_ridge_directions=1,
@@ -96,7 +95,7 @@ class Rules:
 
 RULES: dict[str, Rules] = {
     "gentle": Rules(
-        min_confidence=0.9,
+        min_confidence=0.85,
         join_budget=3.0,
         join_probability=0.1,
         loop_probability=0.5,
@@ -105,11 +104,11 @@ RULES: dict[str, Rules] = {
     ),
     "normal": Rules(),
     "strong": Rules(
-        min_confidence=0.6,
+        min_confidence=0.5,
         join_budget=45.0,
         join_probability=2e-5,
         loop_probability=0.02,
-        extension_probability=0.3,
+        extension_probability=0.2,
         small_length=12.0,
     ),
 }

@@ -8,6 +8,12 @@ from pnp_postprocess.bridging.walks import displacement
 from pnp_postprocess.core.compiled import kernel
 from pnp_postprocess.core.grid import as_triple
 
+# The refined probability may widen a tube by this many voxels, where it reaches this share of
+# its median along the path, and this much in any case. Tips fade, and so understate the calibre.
+WIDENING = 1.0
+WALL_SHARE = 0.3
+LOWEST_WALL = 0.12
+
 
 def rasterize(
     grid: PaddedGrid,
@@ -23,12 +29,14 @@ def rasterize(
     The path grows, face to face, into the tube around its course. What it gains never touches a
     component of another group.
     """
+    wall = max(WALL_SHARE * np.median(grid.refined_probability[path[1:]]), LOWEST_WALL)
     return _rasterize(
-        (components, grid.passable, group_of),
+        (components, grid.passable, group_of, grid.refined_probability),
         (grid.offsets, grid.faces, *grid.shape[-2:]),
         path,
         as_triple(course.points + grid.spacing, 0.0),  # the grid has a border of one voxel
         course.radii,
+        float(wall),
         as_triple(grid.spacing, 1.0),
         int(component),
     )
@@ -62,15 +70,16 @@ def face_connected(grid: PaddedGrid, components: np.ndarray, path: np.ndarray) -
 
 @kernel()
 def _rasterize(
-    arrays: tuple[np.ndarray, np.ndarray, np.ndarray],
+    arrays: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
     geometry: tuple[np.ndarray, np.ndarray, int, int],
     path: np.ndarray,
     points: np.ndarray,
     radii: np.ndarray,
+    wall: float,
     spacing: np.ndarray,
     component: int,
 ) -> np.ndarray:
-    components, passable, group_of = arrays
+    components, passable, group_of, probability = arrays
     offsets, faces, height, width = geometry
     added = [path[0]][:0]
     for at in path:
@@ -84,9 +93,10 @@ def _rasterize(
             if components[to] or not passable[to]:
                 continue
             z, y, x = displacement(0, to, height, width)
-            if _is_in_tube(
+            slack = WIDENING if probability[to] >= wall else 0.0
+            if _beyond_tube(
                 z * spacing[0], y * spacing[1], x * spacing[2], points, radii
-            ) and not _touches_another_group(
+            ) <= slack and not _touches_another_group(
                 components, to, offsets, group_of, group_of[component]
             ):
                 components[to] = component
@@ -96,15 +106,15 @@ def _rasterize(
 
 
 @kernel()
-def _is_in_tube(z: float, y: float, x: float, points: np.ndarray, radii: np.ndarray) -> bool:
-    """The tube's ends are flat, so that it does not thicken the vessels that it joins."""
+def _beyond_tube(z: float, y: float, x: float, points: np.ndarray, radii: np.ndarray) -> float:
+    """How far outside its wall a point lies. Its ends are flat, so as to thicken no vessel."""
     nearest = 0
     least = np.inf
     for i in range(len(points)):
         squared = (points[i, 0] - z) ** 2 + (points[i, 1] - y) ** 2 + (points[i, 2] - x) ** 2
         if squared < least:
             nearest, least = i, squared
-    return 0 < nearest < len(points) - 1 and least <= radii[nearest] ** 2
+    return np.sqrt(least) - radii[nearest] if 0 < nearest < len(points) - 1 else np.inf
 
 
 @kernel()

@@ -11,7 +11,7 @@ from pnp_postprocess.rules import Rules
 
 RIDGE_PROBABILITY = 0.3  # the ridge width test counts refined probabilities from this up
 LOOP_STRAIGHTNESS = 0.7  # the least distance between a loop bridge's ends, over its length
-SHORTEST_EXTENSION = 1.5  # radii, plus one voxel
+SHORTEST_EXTENSION = 1.0  # radii, plus one voxel
 
 
 class Ranking(NamedTuple):

@@ -149,7 +149,7 @@ class Selection:
         forest, tips = self._candidates.forest, self._ranking.tips
         # A short loose component is too often false to be extended.
         owners = draft.group_at(forest.root[tips])
-        for tip in tips[(groups.length[owners] >= rules.chain_length) | (owners == groups.largest)]:
+        for tip in tips[(groups.length[owners] >= rules.small_length) | (owners == groups.largest)]:
             if draft.components[forest.voxel[tip] + grid.offsets].any():
                 continue
             # The path stops where it first touches the mask, which earlier changes may have grown.
