@@ -97,7 +97,7 @@ def test_training_feeds_the_network_what_the_solver_would():
     inputs = []
     for step in range(30):  # a flat image has no variation, and its value names its step
         pool.admit(torch.full((1, 1, 4, 4), step / 100), [torch.full((1, 1, 4, 4), step)])
-        inputs += zip(pool.targets[0][:, 0, 0, 0] / 100, pool.descend()[:, 0, 0, 0], strict=True)
+        inputs += torch.cat([pool.targets[0] / 100, pool.descend()], 1)[..., 0, 0].tolist()
         pool.accept(torch.ones(3, 1, 4, 4))
     is_new = [p == pytest.approx(f, abs=1e-6) for f, p in inputs]
     is_iterate = [p == pytest.approx(0.6 * f + 0.4, abs=1e-6) for f, p in inputs]

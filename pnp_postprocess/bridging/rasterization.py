@@ -8,9 +8,9 @@ from pnp_postprocess.bridging.walks import displacement
 from pnp_postprocess.core.compiled import kernel
 from pnp_postprocess.core.grid import as_triple
 
-# The refined probability may widen a tube by this many voxels, where it reaches this share of
-# its median along the path, and this much in any case. Tips fade, and so understate the calibre.
-WIDENING = 1.0
+# A thin vessel's tip fades, and so understates its calibre. The refined probability may widen a
+# tube up to this radius, where it reaches this share of its median on the path, and this much.
+WIDENED_RADIUS = 1.5
 WALL_SHARE = 0.3
 LOWEST_WALL = 0.12
 
@@ -93,10 +93,10 @@ def _rasterize(
             if components[to] or not passable[to]:
                 continue
             z, y, x = displacement(0, to, height, width)
-            slack = WIDENING if probability[to] >= wall else 0.0
-            if _beyond_tube(
-                z * spacing[0], y * spacing[1], x * spacing[2], points, radii
-            ) <= slack and not _touches_another_group(
+            least_radius = WIDENED_RADIUS if probability[to] >= wall else 0.0
+            if _is_in_tube(
+                z * spacing[0], y * spacing[1], x * spacing[2], points, radii, least_radius
+            ) and not _touches_another_group(
                 components, to, offsets, group_of, group_of[component]
             ):
                 components[to] = component
@@ -106,15 +106,17 @@ def _rasterize(
 
 
 @kernel()
-def _beyond_tube(z: float, y: float, x: float, points: np.ndarray, radii: np.ndarray) -> float:
-    """How far outside its wall a point lies. Its ends are flat, so as to thicken no vessel."""
+def _is_in_tube(
+    z: float, y: float, x: float, points: np.ndarray, radii: np.ndarray, least_radius: float
+) -> bool:
+    """The tube's ends are flat, so that it does not thicken the vessels that it joins."""
     nearest = 0
     least = np.inf
     for i in range(len(points)):
         squared = (points[i, 0] - z) ** 2 + (points[i, 1] - y) ** 2 + (points[i, 2] - x) ** 2
         if squared < least:
             nearest, least = i, squared
-    return np.sqrt(least) - radii[nearest] if 0 < nearest < len(points) - 1 else np.inf
+    return 0 < nearest < len(points) - 1 and least <= max(radii[nearest], least_radius) ** 2
 
 
 @kernel()
