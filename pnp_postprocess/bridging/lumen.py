@@ -33,7 +33,7 @@ def shows_lumen(grid: PaddedGrid, path: np.ndarray, radius: float) -> bool:
         return False
     weights = difference / (difference @ difference)
     spread = stats.median_abs_deviation(weights @ around, scale="normal")
-    along = weights @ (scan[(slice(None), *(voxels[1:-1] - low).T)] - background)
+    along = weights @ (np.moveaxis(scan, 0, -1)[tuple((voxels[1:-1] - low).T)].T - background)
     along = ndimage.uniform_filter1d(along, SMOOTHED_POINTS)
     is_open = (along >= OPEN_LUMEN[0]) & (along <= OPEN_LUMEN[1])
     return bool(spread * LEAST_SEPARATION <= 1 and is_open.all())
