@@ -73,7 +73,7 @@ class Options(BaseModel):
     centerline_form: CenterlineForm = LOSS_ARGUMENTS["centerline_form"].default
     connectivity_pairs: Pairs = LOSS_ARGUMENTS["connectivity_pairs"].default
 
-    gap_weight: NonNegativeFloat = 1.0
+    gap_weight: NonNegativeFloat = 0.5
     cross_entropy_weight: NonNegativeFloat = 20.0
     passes_per_pair: PositiveInt | None = None
 

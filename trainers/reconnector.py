@@ -101,7 +101,6 @@ class ReconnectorTraining(CurviTrainer):
         "passes_per_pair": 4,
         "centerline_weight": 0.0,
         "pieces_weight": 0.2,
-        "gap_weight": 0.5,
     }
 
     def initialize(self) -> None:

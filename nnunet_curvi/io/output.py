@@ -71,13 +71,13 @@ class OutputFormat:
             if as_dicom:
                 write_seg(layers, segments, scans[0], path)
             else:
-                affine = _affine_in_slicer(scans[0] if scans else mask.image)
+                affine = affine_in_slicer(scans[0] if scans else mask.image)
                 segmentation_image(path, layers, affine, segments).write(layers, path)
 
         return replace(mask, writer=write)
 
 
-def _affine_in_slicer(image: Image) -> np.ndarray | None:
+def affine_in_slicer(image: Image) -> np.ndarray | None:
     """A TIFF has only a spacing, and ITK lays its axes along LPS."""
     if image.affine is not None and suffix_of(image.path) in TIFF_SUFFIXES:
         return LPS_TO_RAS @ image.affine

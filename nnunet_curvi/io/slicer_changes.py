@@ -10,7 +10,7 @@ from nnunet_curvi.io.formats.slicer import segmentation_image
 from nnunet_curvi.io.geometry import LPS_TO_RAS
 from nnunet_curvi.io.history import Entry
 from nnunet_curvi.io.image import Image
-from nnunet_curvi.io.output import _affine_in_slicer
+from nnunet_curvi.io.output import affine_in_slicer
 from nnunet_curvi.io.safely import write_json
 from pnp_postprocess.core.grid import as_triple
 
@@ -27,7 +27,7 @@ def write_markups(
     entries: Sequence[Entry], rows: Mapping[str, Mapping[str, Any]], grid: Image, path: Path
 ) -> None:
     """A point list. `rows` are those of the tables, by id."""
-    affine = _affine_in_slicer(grid)
+    affine = affine_in_slicer(grid)
     to_lps = np.eye(4) if affine is None else LPS_TO_RAS @ affine
     points = [
         {
@@ -82,4 +82,4 @@ def write_change_segments(entries: Sequence[Entry], grid: Image, path: Path) -> 
         }
         header |= {f"Segment{number}_{key}": str(value) for key, value in keys.items()}
     pixels = np.stack(layers, axis=-1)
-    segmentation_image(path, pixels, _affine_in_slicer(grid), (), header=header).write(pixels, path)
+    segmentation_image(path, pixels, affine_in_slicer(grid), (), header=header).write(pixels, path)

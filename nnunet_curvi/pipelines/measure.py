@@ -9,7 +9,7 @@ from nnunet_curvi.io.discovery import BITMAP_SUFFIXES, find_cases, suffix_of
 from nnunet_curvi.io.geometry import Geometry
 from nnunet_curvi.io.log import timed
 from nnunet_curvi.io.mask_set import MaskSet
-from nnunet_curvi.io.output import _affine_in_slicer
+from nnunet_curvi.io.output import affine_in_slicer
 from nnunet_curvi.io.schema import SchemaLookup, Structure
 from nnunet_curvi.pipelines.parts.arguments import Progress, StrPath, no_progress, optional_path
 from nnunet_curvi.pipelines.parts.batch import Batch
@@ -78,7 +78,7 @@ def measure(
         measurement = measure_structures(
             mask.labels,
             structures,
-            Geometry(mask.image.shape, _affine_in_slicer(mask.image)),
+            Geometry(mask.image.shape, affine_in_slicer(mask.image)),
             bridged_voxels(file),
             in_patient=suffix_of(file) not in BITMAP_SUFFIXES,
         )
