@@ -20,7 +20,7 @@ from pnp_postprocess.core.scaling import factors_for_radius
 from pnp_postprocess.fbpd.probability import ProbabilitySolver
 from pnp_postprocess.morphology.graph import CenterlineGraph
 from pnp_postprocess.morphology.shape import typical_radius
-from pnp_postprocess.reconnector.tiles import Box
+from pnp_postprocess.reconnector.tiles import SITE_REACH, Box
 from pnp_postprocess.redrawing import changes_between
 from pnp_postprocess.rules import Rules
 
@@ -151,4 +151,5 @@ def _gap_sites(graph: CenterlineGraph, max_length: float) -> np.ndarray:
     distances, nearest = KDTree(graph.points[main]).query(graph.points[loose])
     pairs.append(np.stack([loose, np.where(distances <= max_length, main[nearest], loose)], 1))
     first, second = graph.voxels[np.concatenate(pairs).T]
-    return np.concatenate([first, (first + second) // 2, second])
+    steps = int(np.abs(second - first).max(initial=0)) // SITE_REACH + 2
+    return np.linspace(first, second, steps).round().astype(int).reshape(-1, first.shape[1])

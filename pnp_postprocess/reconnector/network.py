@@ -84,7 +84,7 @@ class ReconnectorNet(nn.Module):
         if self.sees_scan:
             has_scan = (x[:, 1] != 0).to(x.dtype)
             channels += [x[:, 1] - CHANNEL_OFFSET * has_scan, has_scan]
-        x = torch.stack(channels, dim=-1).movedim(-1, 1)
+        x = torch.stack(channels, dim=-1).movedim(-1, 1).to(self.head.weight.dtype)
         skips = [self.stem(x).relu_()]
         for down in self.down:
             skips.append(down(skips[-1]))

@@ -1,20 +1,23 @@
 """Cut an array into tiles for a network, and skip those with nothing in sight."""
 
 import itertools
+import math
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from pnp_postprocess.core.grid import bounding_box
+from pnp_postprocess.morphology.components import label_components, split_by_component
 
 # By dimension. A 2D tile stays near the cache's size. A 3D one takes about 1 GB with its margin.
 TILE_VOXELS = {2: 2**19, 3: 2**21}
 FAINTEST = 0.02  # the network runs only where it can see an input probability above this
 
 # Where only gaps are looked at, in the solver's voxels:
-SITE_BLOCK = 64  # the edge of the blocks that share a tile
-SITE_REACH = 8  # how far around a site the output is wanted
+SITE_BLOCK = 64  # the edge of the blocks whose sites may share a tile
+SITE_CELL = 8  # they do if their cells of this edge touch
+SITE_REACH = 4  # how far around a site the output is wanted
 SITE_MARGIN = 8  # further input. The network sees further still, but with little effect.
 
 Box = tuple[slice, ...]
@@ -62,17 +65,27 @@ def find_tiles(probability: np.ndarray, *, stride: int, receptive_radius: int) -
 
 def tiles_near(sites: np.ndarray, shape: tuple[int, ...], factors: np.ndarray) -> Iterator[Tile]:
     """Tiles around the indices `sites` of an array that the solver shrinks by `factors`."""
-    edges, reach, margin = (size * factors for size in (SITE_BLOCK, SITE_REACH, SITE_MARGIN))
-    for block in itertools.product(*map(range, -(-np.array(shape) // edges))):
-        low = block * edges
-        high = np.minimum(low + edges, shape)
-        near = sites[((sites >= low - reach) & (sites < high + reach)).all(axis=1)]
-        if len(near):
-            # Rounding to the reach keeps a tile the same when its sites shift a little.
-            start = np.maximum((near.min(axis=0) - reach) // reach * reach, low)
-            stop = np.minimum(-(-(near.max(axis=0) + 1 + reach) // reach) * reach, high)
-            window = map(slice, np.maximum(start - margin, 0), np.minimum(stop + margin, shape))
-            yield Tile(tuple(map(slice, start, stop)), tuple(window))
+    reach, margin = SITE_REACH * factors, SITE_MARGIN * factors
+
+    def around(group: np.ndarray) -> Tile:
+        # Rounding to the reach keeps a tile the same when its sites shift a little.
+        start = np.maximum((group.min(axis=0) // reach - 1) * reach, 0)
+        stop = np.minimum((group.max(axis=0) // reach + 2) * reach, shape)
+        window = map(slice, np.maximum(start - margin, 0), np.minimum(stop + margin, shape))
+        return Tile(tuple(map(slice, start, stop)), tuple(window))
+
+    blocks, offsets = np.divmod(sites, SITE_BLOCK * factors)
+    block_numbers = np.ravel_multi_index(tuple(blocks.T), shape)
+    for members in split_by_component(np.arange(len(sites)), block_numbers):
+        cells = tuple((offsets[members] // (SITE_CELL * factors)).T)
+        occupied = np.zeros([SITE_BLOCK // SITE_CELL] * len(shape), bool)
+        occupied[cells] = True
+        groups = split_by_component(sites[members], label_components(occupied)[0][cells])
+        yield from min([around(sites[members])], list(map(around, groups)), key=_voxels_in)
+
+
+def _voxels_in(tiles: list[Tile]) -> int:
+    return sum(math.prod(side.stop - side.start for side in tile.window) for tile in tiles)
 
 
 def _blocks(shape: tuple[int, ...], stride: int) -> Iterator[Box]:

@@ -1,5 +1,6 @@
 """A trained reconnector: its file format, and its use as the solver's prior."""
 
+import copy
 import json
 from collections.abc import Mapping
 from functools import cache
@@ -82,6 +83,7 @@ class Reconnector:
         match_torch_threads()  # folding starts torch's threads, and a later fork must know of that
         layout = torch.channels_last if self.ndim == 2 else torch.channels_last_3d
         self.network = network.float().fold_normalization().to(memory_format=layout)
+        self._copies: dict[tuple[torch.device, bool], ReconnectorNet] = {}
 
     @staticmethod
     def open(path: str | PathLike[str]) -> "Reconnector":
@@ -118,22 +120,31 @@ class Reconnector:
         half: bool = False,
     ) -> np.ndarray:
         """One pass. `scan` is from `as_channel`, and `half` allows 16 bits for speed."""
-        kind = torch.device(device).type
-        half &= kind == "cuda" or (kind == "cpu" and torch.cpu._is_avx512_bf16_supported())
         channels = [probability]
         if self.sees_scan:
             channels.append(np.broadcast_to(0, probability.shape) if scan is None else scan)
         refined = np.zeros(probability.shape, np.float32)
-        network = self.network.to(device)
+        network = self._network_on(torch.device(device), half)
         tiles = find_tiles(
             probability, stride=network.stride, receptive_radius=network.receptive_radius
         )
         for tile in tiles:
-            with torch.inference_mode(), torch.autocast(kind, enabled=half):
+            with torch.inference_mode():
                 window = np.array([channel[tile.window] for channel in channels], np.float32)
                 logits = network(torch.from_numpy(window).to(device)[None])[0, 0]
                 refined[tile.core] = logits[tile.core_in_window].float().sigmoid().cpu().numpy()
         return refined
+
+    def _network_on(self, device: torch.device, half: bool) -> ReconnectorNet:
+        """Converting the weights takes as long as a small tile does, so each form is kept."""
+        if (device, half) not in self._copies:
+            dtype = torch.float32
+            if half and device.type == "cuda":
+                dtype = torch.float16
+            elif half and device.type == "cpu" and torch.cpu._is_avx512_bf16_supported():
+                dtype = torch.bfloat16
+            self._copies[device, half] = copy.deepcopy(self.network).to(device, dtype)
+        return self._copies[device, half]
 
 
 def _read_metadata(content: bytes) -> dict[str, str]:
