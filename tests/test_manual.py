@@ -17,7 +17,13 @@ from shapes import cut_tube
 from nnunet_curvi.io.formats.nifti import write_nifti
 
 ROOT = Path(__file__).parents[1]
-PAGES = ("README.md", "docs/evaluation.md", "docs/postprocessing.md", "docs/segmentation.md")
+PAGES = (
+    "README.md",
+    "docs/evaluation.md",
+    "docs/postprocessing.md",
+    "docs/measurement.md",
+    "docs/segmentation.md",
+)
 # CI installs and tests in this way, and another test runs the demo.
 INSTALLING = "pip install"
 # What the commands without -o must write.
