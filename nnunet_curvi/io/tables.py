@@ -7,11 +7,22 @@ from typing import Any
 
 from nnunet_curvi.io.safely import replacing
 
+DECIMALS = 4
+LEAST_DIGITS = 4  # a capillary's radius in mm needs more decimals to have these
+MOST_DECIMALS = 12  # beyond which there is only rounding error
+COORDINATE_SUFFIX = "_mm"  # of a column. A position near the origin is no more exact than others
 
-def _cell(value: Any) -> Any:
+
+def _rounded(value: float, column: str) -> float:
+    if abs(value) >= 0.1 or column.endswith(COORDINATE_SUFFIX):
+        return round(value, DECIMALS)
+    return round(float(f"{value:.{LEAST_DIGITS}g}"), MOST_DECIMALS)
+
+
+def _cell(value: Any, column: str) -> Any:
     if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
         return "'" + value  # or a spreadsheet runs it as a formula
-    return round(value, 4) if isinstance(value, float) else value
+    return _rounded(value, column) if isinstance(value, float) else value
 
 
 def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
@@ -21,4 +32,4 @@ def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, An
     ):
         writer = csv.writer(file)
         writer.writerow(columns)
-        writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
+        writer.writerows([_cell(row.get(column), column) for column in columns] for row in rows)

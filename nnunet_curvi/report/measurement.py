@@ -13,12 +13,7 @@ from nnunet_curvi.measurement.result import Measurement
 from nnunet_curvi.measurement.tree import Centerline
 from nnunet_curvi.report.page import Column, Figure, Gallery, Section, write_page
 from nnunet_curvi.report.views import View
-from pnp_postprocess.core.grid import (
-    as_triple,
-    as_volume,
-    bounding_box,
-    true_indices,
-)
+from pnp_postprocess.core.grid import as_triple, as_volume, bounding_box, true_indices
 
 MARGIN = 8  # voxels around the vessels
 RADIUS_STEPS = np.outer(10.0 ** np.arange(-7, 5), [1, 1.5, 2, 3, 4, 5, 7]).ravel()
@@ -132,6 +127,7 @@ def _generations(measurement: Measurement, views: Sequence[View]) -> Gallery:
     shape = as_volume(measurement.labels).shape
     points = as_triple(np.concatenate([line.points for line in lines]), 0)
     width = np.ceil(LINE_WIDTH * views[0].size[1:].max() / views[0].spacing).astype(int)
+    width = np.minimum(width, shape)  # or a 2D image is drawn once for each slice that it lacks
     dots = [
         (np.rint(points + offset - (width - 1) / 2).astype(int).clip(0, np.array(shape) - 1), codes)
         for offset in np.ndindex(*width)

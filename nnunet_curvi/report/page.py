@@ -71,7 +71,7 @@ def number(value: float) -> str:
     """Counts as they are, and other numbers with two decimals or, if small, two digits."""
     if not isinstance(value, float):
         return str(value)
-    return f"{value:.2g}" if 0 < abs(value) < 0.01 else f"{value:.2f}"
+    return f"{value:.2g}" if 0 < abs(value) < 0.1 else f"{value:.2f}"
 
 
 def write_page(
