@@ -49,6 +49,10 @@ def decide_all(decision):
     decide(*((row["case"], row["id"], decision) for row in rows))
 
 
+def bridged_in(file):
+    return bridged_voxels(Path(file), read_history(Path(file)))
+
+
 def labels_of(file):
     return read_mask(Path(file)).labels
 
@@ -70,6 +74,7 @@ def test_any_decisions_give_the_input_with_exactly_the_recorded_changes(two_tree
     words = st.sampled_from(["accept", "reject", ""])
     decisions = data.draw(st.lists(words, min_size=len(entries), max_size=len(entries)))
     decide(*(("a", e.change.id, word) for e, word in zip(entries, decisions, strict=True)))
+    shutil.rmtree("final", ignore_errors=True)
     review = apply(folder / "refined", "decisions.csv", "final").review
 
     expected = labels_of(folder / "a.png").copy()
@@ -83,7 +88,7 @@ def test_any_decisions_give_the_input_with_exactly_the_recorded_changes(two_tree
             assert expected[tuple(change.path.T)].all()  # no bridge hangs in the air
     np.testing.assert_array_equal(labels_of("final/a.png"), expected)
     added = np.argwhere((expected != 0) & (expected != labels_of(folder / "a.png")))
-    assert set(map(tuple, added)) <= set(map(tuple, bridged_voxels(Path("final/a.png"))))
+    assert set(map(tuple, added)) <= set(map(tuple, bridged_in("final/a.png")))
 
 
 def test_no_decision_keeps_the_result_and_rejecting_all_gives_the_input(curvi, two_trees):
@@ -97,7 +102,7 @@ def test_no_decision_keeps_the_result_and_rejecting_all_gives_the_input(curvi, t
     assert Path("final/a.png").read_bytes() == (two_trees[0] / "a.png").read_bytes()
     assert table("final/changes.csv") == []
     assert {row["decision"] for row in table("final/review.csv")} == {"reject"}
-    assert len(bridged_voxels(Path("final/a.png"))) == 0
+    assert len(bridged_in("final/a.png")) == 0
     again = curvi("refine", "-i", "final", "-o", "again", "--label", "all", "--remove-specks")
     assert "stays as it is" in again
 
@@ -125,6 +130,7 @@ def test_rejecting_all_restores_values_that_share_a_label():
 
 def applied(*rows):
     decide(*(("a", change.id, word) for change, word in rows))
+    shutil.rmtree("final", ignore_errors=True)
     review = apply("refined", "decisions.csv", "final").review
     return [row["left_out_because"] or row["applied"] for row in review]
 
@@ -213,6 +219,7 @@ def test_a_name_that_could_be_two_cases_is_named_in_an_error():
         (f"case,id,decision\na,{ACROSS.id},reject\nA,{ACROSS.id},accept", "both accepted and"),
         (f"a,{ACROSS.id},reject", "has no header"),
         ("", "has no header"),
+        (f"case,id,decision,Decision\na,{ACROSS.id},reject,", "two columns 'decision'"),
         ("PK\3\4", "Save it as CSV"),
     ],
 )
@@ -246,6 +253,42 @@ def test_nothing_is_lost_and_an_edited_result_fails_alone(curvi):
     assert [row["case"] for row in table("final/review.csv")] == ["b"]
 
 
+def test_a_later_command_never_brings_back_a_rejected_change_unasked(curvi):
+    for name in "ab":
+        write_png(CUT, Path(f"in/{name}.png"))
+        write_refined(f"in/{name}.png", [ACROSS])
+    decide(("a", ACROSS.id, "reject"))
+    curvi(*APPLY)
+    decide(("b", ACROSS.id, "reject"))
+    assert f"the decision to reject {ACROSS.id}" in curvi(*APPLY, status=1)
+    assert "is a final mask" in curvi("refine", "-i", "in", "-o", "final", status=1)
+    for name in "ab":
+        np.testing.assert_array_equal(labels_of(f"final/{name}.png"), CUT)
+    assert [row["decision"] for row in table("final/review.csv")] == ["reject"] * 2
+    decide(("a", ACROSS.id, "accept"), ("b", ACROSS.id, "reject"))
+    curvi(*APPLY)
+    assert [row["case"] for row in table("final/changes.csv")] == ["a"]
+
+
+def test_no_other_report_replaces_the_review_page(curvi):
+    write_png(CUT, Path("in/a.png"))
+    write_refined("in/a.png", [ACROSS], report=True)
+    page = Path("refined/report.html").read_bytes()
+    for command in (("measure", "-i", "in"), ("evaluate", "-i", "refined", "-ref", "in")):
+        assert "would be replaced" in curvi(*command, "-o", "refined", status=1)
+        curvi(*command, "-o", "refined", "--no-report")
+    assert Path("refined/report.html").read_bytes() == page
+
+
+def test_the_page_names_a_case_whose_changes_are_lost():
+    for name in "ab":
+        write_png(CUT, Path(f"in/{name}.png"))
+    write_refined("in/a.png", [ACROSS], report=True)
+    Path("refined/.curvi/a.png.history.npz").unlink()
+    write_refined("in/b.png", [ACROSS], report=True)
+    assert '["a.png","Its changes are not stored' in Path("refined/report.html").read_text("utf-8")
+
+
 @pytest.mark.parametrize("refined_as", [None, "dicom-seg", "seg.nrrd"])
 def test_a_review_ends_in_a_dicom_seg_or_a_slicer_file_with_the_class_names(curvi, refined_as):
     vessel, axes = cut_tube(3), Rotation.from_euler("xyz", [0.3, -0.5, 1]).as_matrix()
@@ -254,7 +297,7 @@ def test_a_review_ends_in_a_dicom_seg_or_a_slicer_file_with_the_class_names(curv
     Path("in/dataset.json").write_text(json.dumps({"labels": {"background": 0, "Artère": 3}}))
     options = {"accept_proposals": True, "labels": [3], "output_format": refined_as}
     (case,) = refine("in", "refined", images="scans", **options).cases.values()
-    added = bridged_voxels(case.file)
+    added = bridged_in(case.file)
     assert len(added) == sum(row["voxels"] for row in case.changes) > 0
     assert set(added[:, 2]) <= set(range(30, 46))
     assert labels_of(case.file)[tuple(added.T)].all()
@@ -285,10 +328,10 @@ def test_a_result_tells_its_bridged_voxels_until_it_is_edited(curvi, ndim, flags
         (file,) = Path(folder).glob("a.*")
         added = np.argwhere(labels_of(file) > cut_tube(ndim))
         assert len(added)
-        np.testing.assert_array_equal(bridged_voxels(file), added)
+        np.testing.assert_array_equal(bridged_in(file), added)
     file.write_bytes(file.read_bytes() + b"\0")
-    assert bridged_voxels(file) is None
-    assert bridged_voxels(Path("in/a.nii.gz")) is None
+    assert read_history(file) is None
+    assert read_history(Path("in/a.nii.gz")) is None
 
 
 def test_slicer_gets_a_point_and_a_segment_named_by_each_id():

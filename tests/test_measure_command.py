@@ -1,6 +1,7 @@
 import base64
 import csv
 import json
+import tracemalloc
 from xml.etree import ElementTree
 
 import networkx as nx
@@ -11,6 +12,7 @@ from PIL import Image
 from shapes import cut_tube, tube
 
 from nnunet_curvi import measure, pipelines
+from nnunet_curvi.io.tables import write_csv
 
 
 def table(path):
@@ -91,6 +93,34 @@ def test_a_refined_folder_tells_its_bridges(curvi, tmp_path):
     (row,) = table(tmp_path / "out/branches.csv")
     assert float(row["bridged"]) == pytest.approx(100 * 4 / 71, abs=1.5)
     assert float(row["stenosis"]) < 2
+
+
+def test_a_result_keeps_the_regions_that_it_was_refined_with(tmp_path):
+    labels = tube((30, 80), 14, 4, 40, 4) + 2 * tube((30, 80), 14, 40, 75, 4)
+    save(labels.astype(np.uint8), tmp_path / "in/a.png")
+    regions = {"background": 0, "vessel": [1, 2], "artery": 2}
+    (tmp_path / "in/dataset.json").write_text(json.dumps({"labels": regions}))
+    pipelines.refine(tmp_path / "in", tmp_path / "refined")
+    rows = pipelines.measure(tmp_path / "refined", tmp_path / "out", report=False).cases
+    assert {row["class"]: round(row["length"]) for row in rows} == {"vessel": 71, "artery": 35}
+
+
+def test_small_numbers_keep_their_digits_and_rounding_errors_do_not(tmp_path):
+    row = {"radius": 0.00081254, "length": 1234.56789, "stenosis": 3e-15, "right_mm": 3e-6}
+    write_csv(tmp_path / "a.csv", list(row), [row])
+    assert list(table(tmp_path / "a.csv")[0].values()) == ["0.0008125", "1234.5679", "0.0", "0.0"]
+    measure(cut_tube(2, radius=3), spacing=(0.004, 0.004)).save(tmp_path)
+    assert ">0.014</td>" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_the_picture_of_a_wide_image_takes_little_memory(tmp_path):
+    measure(cut_tube(2)).save(tmp_path)  # what it imports is not counted
+    result = measure(tube((24, 4000), 11, 0, 4000, 3))
+    tracemalloc.start()
+    result.save(tmp_path)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 30e6
 
 
 def test_a_bad_file_costs_no_other_case(curvi, tmp_path):

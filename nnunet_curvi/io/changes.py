@@ -10,7 +10,7 @@ from nnunet_curvi.io.case import Case
 from nnunet_curvi.io.conversion import write_lossless
 from nnunet_curvi.io.discovery import DICOM_SUFFIX, suffix_of
 from nnunet_curvi.io.formats import read_image
-from nnunet_curvi.io.history import read_history
+from nnunet_curvi.io.history import History
 from nnunet_curvi.io.masks import Mask
 from nnunet_curvi.io.placement import moved
 from nnunet_curvi.io.schema import Structure
@@ -61,14 +61,8 @@ def write_change_map(mask: Mask, changes: Iterable[Change], path: Path) -> None:
     write_lossless(codes, mask.image, path)
 
 
-def bridged_voxels(mask_file: Path) -> np.ndarray | None:
-    """The indices `(n, ndim)` of what bridges and extensions added, as `read_mask` has the file.
-
-    None unless the file is a result of `refine`, `predict` or `apply` that nobody has edited.
-    """
-    history = read_history(mask_file)
-    if history is None:
-        return None
+def bridged_voxels(mask_file: Path, history: History) -> np.ndarray:
+    """The indices `(n, ndim)` of what bridges and extensions added, as `read_mask` has the file."""
     if history.labels.ndim == 3 and suffix_of(mask_file) != DICOM_SUFFIX:
         return history.added
     # A DICOM SEG is read without its empty slices, and Slicer's format makes a 2D image a volume.

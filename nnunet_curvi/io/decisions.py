@@ -51,6 +51,8 @@ def _rows(path: Path) -> list[tuple[int, dict[str, str]]]:
         # Some programs put a title, or `sep=;`, above the header.
         headers = ([cell.strip().casefold() for cell in cells] for cells in reader)
         if header := next((cells for cells in headers if set(COLUMNS) <= set(cells)), None):
+            if twice := [column for column in COLUMNS if header.count(column) > 1]:
+                raise InputError(f"{path} has two columns {twice[0]!r}. Delete one of them.")
             return [
                 (reader.line_num, dict(zip(header, map(str.strip, cells), strict=False)))
                 for cells in reader

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nnunet_curvi.io.discovery import suffix_of
+from nnunet_curvi.io.discovery import TIFF_SUFFIXES, suffix_of
 from nnunet_curvi.io.geometry import Geometry
 from nnunet_curvi.io.safely import replacing
 from nnunet_curvi.io.segments import Segment
@@ -68,9 +68,10 @@ class Image:
         return self.geometry.spacing
 
     @property
-    def is_unplaced_dicom(self) -> bool:
-        """As an angiogram, which has no position in the patient."""
-        return self.dicom is not None and len(self.dicom.geometry.shape) == 2
+    def has_only_spacing(self) -> bool:
+        """Whether its affine tells no place in the patient, as a TIFF's or an angiogram's."""
+        is_2d_dicom = self.dicom is not None and len(self.dicom.geometry.shape) == 2
+        return is_2d_dicom or suffix_of(self.path) in TIFF_SUFFIXES
 
     def reshaped(self, shape: tuple[int, ...]) -> "Image":
         """With or without the axis of a single slice."""

@@ -117,8 +117,8 @@ def _is_tiff(image: Image) -> bool:
 
 def _agree_as_stored(one: Image, other: Image) -> bool:
     """Whether equal indices mean equal places, for all that the headers tell."""
-    if any(_is_tiff(image) or image.is_unplaced_dicom for image in (one, other)):
-        return True  # these have at most a spacing
+    if one.has_only_spacing or other.has_only_spacing:
+        return True
     if not one.geometry.lies_apart_from(other.geometry):
         return True
     # nnU-Net's nibabel readers write a prediction with nibabel's view of the scan's header.

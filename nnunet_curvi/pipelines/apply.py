@@ -21,7 +21,7 @@ from nnunet_curvi.pipelines.parts.batch import Batch
 from nnunet_curvi.pipelines.parts.deciding import Outcome, outcomes, verdicts_by_file
 from nnunet_curvi.pipelines.parts.destination import Destination
 from nnunet_curvi.pipelines.parts.results import RefinedCase
-from nnunet_curvi.pipelines.parts.resuming import Record, guarded, records_in, renewed
+from nnunet_curvi.pipelines.parts.resuming import Record, guarded, record_of, records_in, renewed
 from pnp_postprocess import apply_changes
 from pnp_postprocess.core.errors import InputError
 
@@ -95,15 +95,16 @@ def apply(
         ]
         final = replace(history, entries=entries, pixels=None if like.writer else history.pixels)
         rows = {row["id"]: row for row in earlier["changes"] + earlier["proposals"]}
+        review = _review_rows(history, rows, verdicts[file.name], decided)
+        _require_no_decision_lost(target, review)
         note: Record = {}
         with guarded(target, note):
             copy_spacing_file(file, target)
             labels = apply_changes(history.labels, final.made)
             note["record"] = record = writer.write_masks(final, labels, rows, target, like=like)
             # With the settings, a second refinement does not make the rejected changes again.
-            record.update(case=earlier["case"], settings=earlier["settings"])
-            record["review"] = _review_rows(history, rows, verdicts[file.name], decided)
-        _tell(target, record["review"])
+            record.update(case=earlier["case"], settings=earlier["settings"], review=review)
+        _tell(target, review)
         return record
 
     batch = Batch(progress)
@@ -159,6 +160,19 @@ def _review_rows(
         }
         for entry, outcome in zip(history.entries, decided, strict=True)
     ]
+
+
+def _require_no_decision_lost(target: Path, review: Sequence[Record]) -> None:
+    """A second file of decisions, such as a colleague's on other cases, must not undo the first."""
+    earlier = {row["id"]: row for row in record_of(target).get("review", ()) if row["decision"]}
+    for row in review:
+        before = earlier.get(row["id"])
+        if before and not row["decision"] and row["applied"] != before["applied"]:
+            raise InputError(
+                f"{target} was made with the decision to {before['decision']} {row['id']}, which "
+                "these decisions lack. It stays as it is. Put all decisions into one file, or give "
+                "-o another place."
+            )
 
 
 def _tell(target: Path, review: Sequence[Record]) -> None:

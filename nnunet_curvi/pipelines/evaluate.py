@@ -16,6 +16,7 @@ from nnunet_curvi.io.tables import write_csv
 from nnunet_curvi.pipelines.parts.arguments import Progress, StrPath, no_progress, optional_path
 from nnunet_curvi.pipelines.parts.batch import Batch
 from nnunet_curvi.pipelines.parts.naming import ALL, named_structures
+from nnunet_curvi.pipelines.parts.resuming import require_no_review_page
 from pnp_postprocess.core.errors import InputError
 from pnp_postprocess.core.grid import distinct_values
 
@@ -70,6 +71,8 @@ def evaluate(
         raise InputError("Give at least one folder of predictions.")
     references = Path(references)
     output = Path(output)
+    if report:
+        require_no_review_page(output / "report.html")
     before = optional_path(before)
     files = find_cases(folders[0])
     predictions = {str(folder): partners(files, folder) for folder in folders}

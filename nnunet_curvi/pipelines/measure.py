@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from nnunet_curvi.io.discovery import BITMAP_SUFFIXES, find_cases, suffix_of
+from nnunet_curvi.io.discovery import find_cases
 from nnunet_curvi.io.geometry import Geometry
+from nnunet_curvi.io.history import read_history
 from nnunet_curvi.io.log import timed
 from nnunet_curvi.io.mask_set import MaskSet
 from nnunet_curvi.io.output import affine_in_slicer
@@ -14,6 +15,7 @@ from nnunet_curvi.io.schema import SchemaLookup, Structure
 from nnunet_curvi.pipelines.parts.arguments import Progress, StrPath, no_progress, optional_path
 from nnunet_curvi.pipelines.parts.batch import Batch
 from nnunet_curvi.pipelines.parts.naming import ALL, named_structures
+from nnunet_curvi.pipelines.parts.resuming import require_no_review_page
 from pnp_postprocess.core.errors import InputError
 
 
@@ -42,7 +44,8 @@ def measure(
         output: the folder for the results.
         labels: the classes to measure, by label or name. Default: all.
         merge_classes: measure those classes as one tree.
-        dataset_json: names the classes and regions. Default: the one beside the files.
+        dataset_json: names the classes and regions. Default: the one beside the files or, for
+            a result, the one that it was refined with.
         report: write `report.html`.
         progress: as in `refine`.
 
@@ -59,7 +62,10 @@ def measure(
             f"{output} holds the segmentations, whose own report would be replaced. Give -o "
             "another folder."
         )
-    masks = MaskSet(files.values(), SchemaLookup.find(optional_path(dataset_json), source))
+    if report:
+        require_no_review_page(output / "report.html")
+    schemas = SchemaLookup.find(optional_path(dataset_json), source)
+    masks = MaskSet(files.values(), schemas)
     names = [str(label) for label in labels or [ALL]]
 
     from nnunet_curvi.io.changes import bridged_voxels
@@ -71,7 +77,12 @@ def measure(
     def measure_case(name: str) -> None:
         file = files[name]
         mask = masks.read(file, refuse_inverted=True)
-        structures = named_structures(names, masks.schema(mask.classes, file), name)
+        history = read_history(file)
+        schema = masks.schema(mask.classes, file)
+        is_named = schemas.described or mask.meanings
+        if history and not is_named and set(mask.classes) <= history.schema.meanings.keys():
+            schema = history.schema  # `refine` and `apply` leave no dataset.json with their masks
+        structures = named_structures(names, schema, name)
         if merge_classes:
             merged = sorted({label for structure in structures for label in structure.labels})
             structures = [Structure("merged", tuple(merged), channel=0)]
@@ -79,8 +90,8 @@ def measure(
             mask.labels,
             structures,
             Geometry(mask.image.shape, affine_in_slicer(mask.image)),
-            bridged_voxels(file),
-            in_patient=suffix_of(file) not in BITMAP_SUFFIXES,
+            bridged_voxels(file, history) if history else None,
+            in_patient=not mask.image.has_only_spacing,
         )
         writer.write_case(name, measurement)
 

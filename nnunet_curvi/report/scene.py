@@ -9,7 +9,6 @@ import numpy as np
 from nnunet_curvi.evaluation.classes import union_of
 from nnunet_curvi.evaluation.reference import Reference
 from nnunet_curvi.evaluation.topology import centerline
-from nnunet_curvi.io.discovery import BITMAP_SUFFIXES, suffix_of
 from nnunet_curvi.io.geometry import Geometry
 from nnunet_curvi.io.schema import LabelSchema, Structure
 from nnunet_curvi.report.colours import Code
@@ -73,7 +72,7 @@ class Scene:
         meanings = LabelSchema(list(structures)).meanings
         self.names = {label: ", ".join(sorted(meanings[label])) for label in sorted(present)}
         geometry = Geometry(self.reference.labels.shape[-self.ndim :], image.affine)
-        views = View.all_of(geometry, in_patient=suffix_of(image.path) not in BITMAP_SUFFIXES)
+        views = View.all_of(geometry, in_patient=not image.has_only_spacing)
         self.views = sorted(views, key=lambda view: -view.size[1:].prod())
 
     @cached_property

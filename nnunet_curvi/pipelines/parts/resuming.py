@@ -28,6 +28,11 @@ def run_once(
     files = [(f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in inputs if f.exists()]
     stamp = repr((version("nnunet-curvi"), settings, files))
     earlier = _checked_note(image)
+    if "review" in earlier.get("record", {}):
+        raise InputError(
+            f"{image} is a final mask of `curvi apply`, whose rejected changes would come back. "
+            "Delete it, or give -o another place."
+        )
     companions = earlier.get("record", {}).get("companions", ())
     if earlier.get("stamp") == stamp and all((image.parent / f).exists() for f in companions):
         log.info(f"{image.name}: already done")
@@ -75,6 +80,15 @@ def clear(file: Path) -> None:
     """Remove a file that no longer describes its folder. One that was edited is renamed."""
     _keep_if_edited(file)
     file.unlink(missing_ok=True)
+
+
+def require_no_review_page(page: Path) -> None:
+    """For another command's report, which has the same name."""
+    if page.exists() and _read_note(page).get("digest") == digest(page):
+        raise InputError(
+            f"{page} is the page on which a refinement is reviewed, and would be replaced. Give -o "
+            "another folder, or pass --no-report."
+        )
 
 
 def _keep_if_edited(file: Path) -> None:

@@ -152,10 +152,11 @@ def _change_maps(
 
 
 def _write_page(page: Path, records: Sequence[Record], failed: Mapping[str, str]) -> None:
-    too_old = "An earlier version refined it. Refine it again to review it."
-    failed = {**{r["file"]: too_old for r in records if "run" not in r}, **failed}
+    cause = "Its changes are not stored in .curvi. Refine it again to review it."
+    lost = {r["file"]: cause for r in records if not history_file(page.parent / r["file"]).exists()}
     with renewed(page):
-        inlined = write_review_page(page, [record for record in records if "run" in record], failed)
+        reviewable = [record for record in records if record["file"] not in lost]
+        inlined = write_review_page(page, reviewable, {**lost, **failed})
     beside = "" if inlined else f", with the folder {IMAGES_FOLDER} beside it"
     log.info(f"Accept or reject them in {page}{beside}")
 

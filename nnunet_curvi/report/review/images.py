@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from nnunet_curvi.io.case import Case
-from nnunet_curvi.io.discovery import TIFF_SUFFIXES, suffix_of
 from nnunet_curvi.io.history import History, flat_indices
 from nnunet_curvi.io.image import Image
 from nnunet_curvi.io.safely import replacing
@@ -40,8 +39,7 @@ def write_images(
         structures: each change's class or region, by its id.
         grid: the file that gave the case its geometry.
     """
-    files = [grid, *case.image]
-    has_only_spacing = any(suffix_of(f.path) in TIFF_SUFFIXES or f.is_unplaced_dicom for f in files)
+    has_only_spacing = any(file.has_only_spacing for file in (grid, *case.image))
     view = Orientation(case.geometry, in_patient=not has_only_spacing)
     changes = [entry.change for entry in history.entries]
     voxels = [view.indices(change.voxels) for change in changes]
