@@ -207,3 +207,12 @@ def test_report_of_classes_folders_images_and_a_failed_case(curvi, page):
     page.get_by_label("View").select_option("slice with the most errors")
     page.wait_for_function("() => [...document.images].every(image => image.naturalWidth)")
     assert page.locator(".overlay:visible").count() == 0 < page.locator(".background").count()
+
+
+def test_a_long_heading_stays_within_its_column(curvi, page):
+    curvi("measure", "-i", "cut/plain.png", "-o", "out")
+    page.set_viewport_size({"width": 1400, "height": 900})
+    page.goto(Path("out/report.html").resolve().as_uri())
+    heading = page.locator("#cases th", has_text="Components")
+    cell, text = heading.bounding_box(), heading.locator("button").bounding_box()
+    assert text["x"] + text["width"] < cell["x"] + cell["width"]
