@@ -83,6 +83,7 @@ class Round:
             None if forbidden is None else view(forbidden),
             scan=scan,
             outside=view(np.broadcast_to(False, mask.shape), outside=True),
+            room=self._orientation.room,
             graph=graph,
             spacing=edges,
             radius=radius,

@@ -45,7 +45,8 @@ def test_the_scan_guides_a_bridge_round_a_bend():
     seeing, blind = (
         refine(cut, image=image, accept_proposals=True) & ~cut for image in (scan_of(whole), None)
     )
-    assert whole[seeing].mean() > 0.8 > whole[blind].sum() / max(blind.sum(), 1)
+    assert seeing[whole & ~cut].mean() > 0.8 > 2 * blind[whole & ~cut].mean()
+    assert ndimage.binary_dilation(whole)[seeing].all()
 
 
 @given(st.floats(0.01, 500), st.sampled_from([-1, 1]), st.floats(-1000, 1000), st.integers(1, 3))

@@ -165,6 +165,13 @@ def test_orientation_does_not_change_the_result(turn):
     np.testing.assert_array_equal(turned, np.flip(expected, tuple(mirrored)).transpose(order))
 
 
+@both_dimensions
+def test_a_little_padding_changes_nothing(ndim):
+    broken = broken_tree(ndim).broken > 0.5
+    expected = np.pad(refine(broken, accept_proposals=True), 1)
+    np.testing.assert_array_equal(refine(np.pad(broken, 1), accept_proposals=True), expected)
+
+
 @given(st.lists(st.integers(1, 14), min_size=2, max_size=3), st.floats(0, 8), st.integers(0, 99))
 def test_noise_of_any_small_shape_is_refined_outside_the_forbidden_mask_only(shape, power, seed):
     rng = np.random.default_rng(seed)

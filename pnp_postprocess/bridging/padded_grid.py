@@ -17,7 +17,7 @@ class PaddedGrid:
         shape: with the border, which is one voxel wide.
         components: flat; each voxel's component, numbered from 1 to `component_count`.
         refined_probability: flat.
-        passable: flat; the voxels that a path may enter.
+        passable: flat; the voxels that a path may enter, which lie within `room`.
         foreground: the flat indices of the mask's voxels.
         mask: without the border.
         scan: cuts windows of the image, without the border, if there is an image.
@@ -38,6 +38,7 @@ class PaddedGrid:
         *,
         scan: Scan | None,
         outside: np.ndarray,
+        room: tuple[slice, ...],
         graph: CenterlineGraph,
         spacing: np.ndarray,
         radius: float,
@@ -47,7 +48,10 @@ class PaddedGrid:
         self.components = components.reshape(-1)
         self.refined_probability = np.pad(refined_probability, 1).reshape(-1)
         self._occupied = mask if forbidden is None else mask | forbidden
-        self.passable = np.pad(~(self._occupied | outside), 1).reshape(-1)
+        around_room = [
+            (1 + side.start, 1 + n - side.stop) for side, n in zip(room, mask.shape, strict=True)
+        ]
+        self.passable = np.pad(~self._occupied[room], around_room).reshape(-1)
         self.foreground = np.flatnonzero(self.components)
         for shared in (self.components, self.refined_probability, self.passable, self.foreground):
             shared.flags.writeable = False

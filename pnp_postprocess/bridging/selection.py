@@ -19,7 +19,7 @@ from pnp_postprocess.changes import Change
 from pnp_postprocess.rules import Rules
 
 SMALLEST_CELL = 2  # voxels; loop bridges whose ends lie in the same cells count as alike
-LONGER_THAN_SEARCHED = 3  # by up to this factor, a gap between facing tips goes before a path
+LONGER_THAN_SEARCHED = 5  # by up to this factor, a gap between facing tips goes before a path
 DETOUR_PER_LENGTH = 2  # the way round a loop must exceed this many bridge lengths plus the detour
 
 

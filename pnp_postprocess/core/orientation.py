@@ -15,6 +15,10 @@ class CanonicalOrientation:
     Neither the network nor a search's ties are symmetric. In this orientation, a flipped or
     transposed input gives the flipped or transposed result. The margin is filled in where
     the array has no room for it, so padding the input changes nothing either.
+
+    Attributes:
+        room: the part of the view in which the mask may grow. That leaves out a margin which is
+            cut short, where a little padding would otherwise move the next round's crop.
     """
 
     def __init__(self, mask: np.ndarray, spacing: np.ndarray, margin: int) -> None:
@@ -36,6 +40,10 @@ class CanonicalOrientation:
             (np.abs(first_moments), second_moments, -spacing.round(SPACING_DECIMALS))
         )
         self.spacing = spacing[self.order]
+        before = np.where(self.corner < 0, margins, 0)
+        after = np.where(self.corner + self.shape > mask.shape, margins, 0)
+        start, end = np.where(self.mirrored, [after, before], [before, after])[:, self.order]
+        self.room = tuple(map(slice, start, self.shape[self.order] - end))
 
     def view(self, array: np.ndarray, outside: float = 0, dtype: type | None = None) -> np.ndarray:
         """A cropped and turned copy of an array of the mask's shape."""
