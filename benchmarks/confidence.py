@@ -1,6 +1,6 @@
 """Fit the confidence's weights on synthetic examples, and test today's on real predictions.
 
-python benchmarks/confidence.py fit
+python benchmarks/confidence.py fit [2] [3]
 CURVI_DATA=... python benchmarks/confidence.py test
 """
 
@@ -22,7 +22,7 @@ from pnp_postprocess.reconnector.synth.examples import random_example
 from pnp_postprocess.rules import NEVER
 
 SHAPES = {2: (256, 256), 3: (72, 72, 72)}
-EXAMPLES = 150
+EXAMPLES = 120
 SEED = 1000  # the shipped reconnectors were trained on seed 0
 
 
@@ -69,8 +69,8 @@ def test() -> Iterator[dict]:
 
 
 if __name__ == "__main__":
-    if sys.argv[1:] == ["fit"]:
-        for kind in WEIGHTS:
+    if sys.argv[1:2] == ["fit"]:
+        for kind in (kind for kind in WEIGHTS if str(kind[0]) in (sys.argv[2:] or "23")):
             print(f"{kind}: Terms{tuple(fit(*kind))},")
     else:
         print_table("confidence", list(test()))

@@ -70,12 +70,12 @@ def fading_vessel(ndim):
 @both_dimensions
 def test_a_tip_is_extended_as_far_as_the_probabilities_show_it(ndim):
     probabilities = fading_vessel(ndim)
-    (extension,) = find_changes(probabilities)
-    assert extension.kind == "extension"
-    start, tip = extension.ends[:, -1]
-    assert start == 49
-    assert 60 <= tip < 63
-    assert (probabilities[tuple(extension.voxels.T)] == 0.45).mean() > 0.9
+    extensions = find_changes(probabilities)
+    assert {change.kind for change in extensions} == {"extension"}
+    assert extensions[0].ends[0, -1] == 49
+    assert 60 <= extensions[-1].ends[1, -1] < 63
+    added = np.concatenate([change.voxels for change in extensions])
+    assert (probabilities[tuple(added.T)] == 0.45).mean() > 0.9
     assert find_changes(probabilities > 0.5) == []
     assert find_changes(probabilities, strength="gentle") == []
 

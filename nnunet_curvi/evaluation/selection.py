@@ -41,7 +41,7 @@ def _by_name(*candidates: dict[str, Any]) -> dict[str, dict[str, Any]]:
 
 
 # For each method, the options of its candidates, the most cautious first.
-OPTIONS = {
+OPTIONS: dict[str, dict[str, dict[str, Any]]] = {
     "paths": _by_name(
         *(
             {"min_confidence": confidence, "remove_specks": remove}

@@ -72,9 +72,9 @@ def borne_out(rng: np.random.Generator, tubes: Tubes, logits: np.ndarray) -> np.
         return [other for other in near[near < len(points)] if branch[other] != branch[point]]
 
     parents = np.arange(len(points)) - 1
-    for start in np.flatnonzero(starts):
+    for start in np.flatnonzero(starts).tolist():
         parents[start] = min([start, *met_by(start)])
-    for end in np.flatnonzero(np.roll(starts, -1)):
+    for end in np.flatnonzero(np.roll(starts, -1)).tolist():
         if (others := met_by(end)) and rng.random() < LOOP_CHANCE:
             support[end] = max(support[end], support[min(others)])
     for point in range(len(points) - 1, 0, -1):
