@@ -29,8 +29,8 @@ class Terms(NamedTuple):
 
 # By the number of dimensions, and whether there are probabilities.
 WEIGHTS = {
-    (2, False): Terms(0.11, 0.31, 0.29, -0.46, -0.8, 0.6, 0.23, 0.0),
-    (2, True): Terms(2.78, 0.3, 0.61, 0.32, -0.19, 0.47, 0.24, -0.5),
+    (2, False): Terms(0.12, 0.34, 0.31, -0.53, -0.72, 0.43, 0.17, 0.0),
+    (2, True): Terms(3.22, 0.26, 0.95, 0.11, -0.38, 0.03, 0.18, -0.77),
     (3, False): Terms(0.1, 0.15, 0.11, -0.41, -0.87, 0.84, 0.27, 0.0),
     (3, True): Terms(2.02, 0.13, 0.89, 0.09, -0.48, 0.17, 0.37, 0.25),
 }
