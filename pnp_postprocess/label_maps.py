@@ -41,7 +41,7 @@ def assess_labels(
         image, options: as for `assess`.
     """
     found = _assess_nearby(label_map, labels, probabilities, image, fov, spacing=spacing, **options)
-    touched = _TouchedLabels(label_map)
+    touched = _TouchedLabels(label_map, labels)
     changes, proposals = map(touched.with_their_labels, (found.changes, found.proposals))
     return replace(found, changes=changes, proposals=proposals).linked()
 
@@ -109,7 +109,8 @@ def _forbidden(
 class _TouchedLabels:
     """Follows a list of changes, to tell which labels each of them touches."""
 
-    def __init__(self, label_map: np.ndarray) -> None:
+    def __init__(self, label_map: np.ndarray, own: Sequence[int]) -> None:
+        self._own = set(own)  # what an addition that touches nothing may be
         self._label_map = label_map
         self._written: dict[int, int] = {}  # by flat index: what the earlier changes write
         self._left_out: set[str] = set()
@@ -121,7 +122,7 @@ class _TouchedLabels:
             if change.reason == REDRAWN_WALL and change.kind != "removal":
                 kept += self._by_label(change)
                 continue
-            labels = {0} if change.kind == "removal" else self._around(change)
+            labels = {0} if change.kind == "removal" else self._around(change) or set(self._own)
             if len(labels) != 1 or not self._left_out.isdisjoint(change.needs):
                 self._left_out.add(change.id)
                 continue

@@ -41,8 +41,8 @@ class Rules:
 
     # The solver.
     passes: int = 8  # the most iterations with the reconnector as the prior
-    settled_change: float = 0.03  # they end with one that changes u by less than this share
-    smoothing: float = 0.01  # λ, the weight of total variation
+    settled_change: float = 0.05  # they end with one that changes u by less than this share
+    smoothing: float = 0.03  # λ, the weight of total variation
     input_share: float = 0.5  # of the input in the refined probability; the rest is the solver's
     keeps_detail: bool = False  # whether u, in place of that mix, gets what shrinking took away
 

@@ -22,15 +22,18 @@ both_dimensions = pytest.mark.parametrize("ndim", [2, 3])
 
 
 def scan_of(brightness):
-    noise = np.random.default_rng(0).normal(0, 0.05, brightness.shape)
+    noise = np.random.default_rng(0).normal(0, 0.03, brightness.shape)
     return ndimage.gaussian_filter(brightness.astype(float), 0.6) + noise
 
 
 @both_dimensions
-@pytest.mark.parametrize(("in_gap", "is_closed"), [(1, True), (0.1, False), (3, False)])
+@pytest.mark.parametrize(
+    ("in_gap", "is_closed"), [(1, True), (0.1, False), (0.8, False), (3, False)]
+)
 def test_a_thick_gap_is_closed_over_an_open_lumen_but_not_a_clot_or_calcium(
     ndim, in_gap, is_closed
 ):
+    """0.8 is a clot in a pulmonary artery: nearly as bright as blood, against the lung."""
     cut, whole = cut_tube(ndim, 6, 3), cut_tube(ndim, 0, 3)
     found = assess(cut, image=scan_of(np.where(cut, 1, in_gap * whole)))
     bridges = [change.reason for change in found.changes if change.kind == "bridge"]
@@ -41,7 +44,7 @@ def test_a_thick_gap_is_closed_over_an_open_lumen_but_not_a_clot_or_calcium(
 def test_the_scan_guides_a_bridge_round_a_bend():
     y, x = np.indices((60, 120))
     whole = abs(y - 20 - 9 * np.exp(-((x - 60) ** 2) / 70)) < 1.7
-    cut = whole & (abs(x - 60) > 8)
+    cut = whole & (abs(x - 60) > 12)
     seeing, blind = (
         refine(cut, image=image, accept_proposals=True) & ~cut for image in (scan_of(whole), None)
     )

@@ -20,12 +20,15 @@ class Outcome(NamedTuple):
     is_right: bool
 
 
-def outcomes_of(additions: Sequence[Change], truth: np.ndarray) -> list[Outcome]:
+def outcomes_of(
+    additions: Sequence[Change], truth: np.ndarray, valid: np.ndarray | None = None
+) -> list[Outcome]:
+    """Additions that reach outside `valid` cannot be judged, and are left out."""
     near = dilate(dilate(truth))
     return [
         Outcome(change.confidence, bool(near[tuple(change.path.T)].mean() >= RIGHT_SHARE))
         for change in additions
-        if change.confidence is not None
+        if change.confidence is not None and (valid is None or valid[tuple(change.path.T)].all())
     ]
 
 

@@ -110,7 +110,7 @@ class Candidates:
         for source, given in inputs.items():
             changes, proposals = self._changes(case, given)
             found = {name: scores(changes.get(name)) for name in (*self._options, LARGEST)}
-            trials[source] = Trial(found, outcomes_of(proposals, truth))
+            trials[source] = Trial(found, outcomes_of(proposals, truth, reference.valid))
         return trials
 
     def choose(self, cases: Sequence[dict[str, Trial]]) -> Choice:

@@ -1,5 +1,6 @@
 """`curvi determine`."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -125,6 +126,10 @@ def choice_for_model(model: Path, folds: Sequence[str], progress: Progress) -> P
     if "all" in folds or not predictions:
         return None
     try:
+        if not os.access(model, os.W_OK):
+            raise InputError(
+                f"{model} is read-only. Run `curvi determine -o`, and give -pp_pkl_file."
+            )
         references = dataset_folder("nnUNet_preprocessed", model.parent.name) / "gt_segmentations"
         files, _ = _cross_validation(model, folds)
         log.info("Choosing the postprocessing on the validation predictions, once for this model.")

@@ -10,8 +10,11 @@ from pnp_postprocess.core.grid import dilate
 SURROUNDING_RADII = 3
 SURROUNDING_VOXELS = 4
 LEAST_SEPARATION = 2.0  # of the vessel from its surroundings, in their standard deviations
-# Between the surroundings (0) and the vessel (1). A clot lies below this range, and calcium above.
-OPEN_LUMEN = (0.65, 1.5)
+# The path may differ from the vessel's core by this many of the core's own standard deviations,
+# within these shares of its contrast. Contrast alone is no test: against air, a clot has 80%.
+LUMEN_SPREADS = 2.5
+LUMEN_TOLERANCE = (0.02, 0.35)
+FEWEST_CORE_VOXELS = 10
 SMOOTHED_POINTS = 3
 
 
@@ -28,12 +31,16 @@ def shows_lumen(grid: PaddedGrid, path: np.ndarray, radius: float) -> bool:
     if not around.size:
         return False
     background = np.median(around, axis=1, keepdims=True)
-    difference = np.median(scan[:, mask], axis=1) - background[:, 0]
+    core = ndimage.binary_erosion(mask)
+    inside = scan[:, core if core.sum() >= FEWEST_CORE_VOXELS else mask]
+    difference = np.median(inside, axis=1) - background[:, 0]
     if not difference.any():
         return False
     weights = difference / (difference @ difference)
-    spread = stats.median_abs_deviation(weights @ around, scale="normal")
+    spread_around, spread_inside = (
+        stats.median_abs_deviation(weights @ values, scale="normal") for values in (around, inside)
+    )
     along = weights @ (np.moveaxis(scan, 0, -1)[tuple((voxels[1:-1] - low).T)].T - background)
-    along = ndimage.uniform_filter1d(along, SMOOTHED_POINTS)
-    is_open = (along >= OPEN_LUMEN[0]) & (along <= OPEN_LUMEN[1])
-    return bool(spread * LEAST_SEPARATION <= 1 and is_open.all())
+    deviation = np.abs(ndimage.uniform_filter1d(along, SMOOTHED_POINTS) - 1).max()
+    is_open = deviation <= np.clip(LUMEN_SPREADS * spread_inside, *LUMEN_TOLERANCE)
+    return bool(is_open and spread_around * LEAST_SEPARATION <= 1)

@@ -242,11 +242,14 @@ class Refiner:
                 options.pop("calibration", None)
             doubt = "`curvi determine` found that changes do not help"
             options |= self._options
+            only_proposes = (
+                options.get("min_confidence") == NEVER and options.get("method") != "fbpd"
+            )
             self._reconnect(
                 result,
                 known or Structure(name, labels, channel=0),
                 options,
-                doubt if options.get("min_confidence") == NEVER else None,
+                doubt if only_proposes else None,
                 uses_probabilities=uses_probabilities,
                 uses_image=uses_image,
             )
