@@ -26,7 +26,7 @@ class Rules:
     name says `input`.
     """
 
-    min_confidence: float = 0.7  # an addition with less is only proposed
+    min_confidence: float = 0.6  # an addition with less is only proposed
     calibration: tuple[float, float] = (
         1.0,
         0.0,
@@ -63,8 +63,8 @@ class Rules:
     loop_ridge_directions: int = 3  # the most that the ridge width test may count at its middle
 
     # Extensions.
-    extension_probability: float = 0.3
-    extension_input_probability: float = 0.07
+    extension_probability: float = 0.1
+    extension_input_probability: float = 0.04
     tip_ridge_directions: int = 1  # the most that the ridge width test may count at the new tip
 
     # Where removal is asked for, loose components go if they are shorter than:
@@ -82,9 +82,15 @@ class Rules:
         return replace(self, loop_probability=max(self.loop_probability, 0.5), input_share=0)
 
     def for_volumes(self) -> "Rules":
-        """In a volume, vessels pass each other where in a 2D image they would cross."""
+        """In a volume, vessels pass each other where in a 2D image they would cross.
+
+        A network's doubt also spreads wider there, so an addition needs more to go on.
+        """
         return replace(
             self,
+            min_confidence=self.min_confidence + 0.1,
+            extension_probability=3 * self.extension_probability,
+            extension_input_probability=0.07,
             loop_probability=max(self.loop_probability, 0.6),
             thick_radius=0.9 * self.thick_radius,
             loop_ridge_directions=1,
@@ -95,7 +101,7 @@ class Rules:
 
 RULES: dict[str, Rules] = {
     "gentle": Rules(
-        min_confidence=0.85,
+        min_confidence=0.8,
         join_budget=3.0,
         join_probability=0.1,
         loop_probability=0.5,
@@ -104,11 +110,11 @@ RULES: dict[str, Rules] = {
     ),
     "normal": Rules(),
     "strong": Rules(
-        min_confidence=0.5,
+        min_confidence=0.4,
         join_budget=45.0,
         join_probability=2e-5,
         loop_probability=0.02,
-        extension_probability=0.2,
+        extension_probability=0.06,
         small_length=12.0,
     ),
 }

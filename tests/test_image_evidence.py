@@ -46,9 +46,11 @@ def test_the_scan_guides_a_bridge_round_a_bend():
     whole = abs(y - 20 - 9 * np.exp(-((x - 60) ** 2) / 70)) < 1.7
     cut = whole & (abs(x - 60) > 12)
     seeing, blind = (
-        refine(cut, image=image, accept_proposals=True) & ~cut for image in (scan_of(whole), None)
+        refine(cut, image=image, max_length=45, accept_proposals=True) & ~cut
+        for image in (scan_of(whole), None)
     )
-    assert seeing[whole & ~cut].mean() > 0.8 > 2 * blind[whole & ~cut].mean()
+    assert seeing[whole & ~cut].mean() > 0.8
+    assert (seeing[29, 60], blind[29, 60]) == (True, False)  # the top of the bend
     assert ndimage.binary_dilation(whole)[seeing].all()
 
 

@@ -19,7 +19,7 @@ from pnp_postprocess.rules import NEVER
 
 NOTHING = "nothing"
 LARGEST = "largest component"
-CONFIDENCES = (0.98, 0.95, 0.9, 0.8, 0.6)
+CONFIDENCES = (0.95, 0.9, 0.8, 0.7, 0.55)
 SHOWN = ("dice", "cldice", "reach", "b0_error", "new_right", "lost")
 # In percentage points, like the metrics.
 MOST_OVERLAP_LOST = 0.05  # of Dice, and of clDice
