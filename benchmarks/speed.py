@@ -51,6 +51,7 @@ def through_python() -> Iterator[dict]:
     one_pass = best_of(lambda: Reconnector.shipped(2)(soft))
     jobs = {
         "refine, DRIVE probabilities": lambda: refine(soft),
+        "refine, DRIVE probabilities and image": lambda: refine(soft, image=image),
         "refine, DRIVE mask": lambda: refine(soft > 0.5),
         "refine, FIVES mask": lambda: refine(large),
         "refine, brain MRA": lambda: refine(volume, spacing=(0.8, 0.51, 0.51)),
@@ -77,6 +78,7 @@ def through_commands() -> Iterator[dict]:
         "refine -i drive/test/stock_nnunet/01.png",
         "refine -i drive/test/stock_nnunet",
         "refine -i fives/labels",
+        "refine -i topbrain/topcow_ct_001.nii.gz --label all",
         "refine -i large/airways.nii.gz",
         "refine -i large/lung_vessels.nii.gz",
         "segment -i drive/test/images/01.tif --fov drive/test/fov/01.gif",

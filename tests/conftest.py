@@ -18,6 +18,14 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+# These take minutes each. Started last, one would leave the other worker idle.
+SLOWEST_FILES = ("test_workflows", "test_manual", "test_trainers", "test_finetune_and_export")
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.stem not in SLOWEST_FILES)
+
+
 @pytest.fixture(autouse=True)
 def seeded_torch():
     import torch

@@ -51,7 +51,7 @@ def test_refine_returns_what_it_wrote_also_when_it_resumes():
     (change,) = case.changes
     assert change["voxels"] == np.sum(Image.open(case.file)) - cut_tube(2).sum()
     assert len(result.changes_csv.read_text().splitlines()) == 3
-    assert "bridge of 1" in result.report.read_text()
+    assert change["id"] in result.report.read_text()
     written = case.file.stat().st_mtime_ns
     assert pipelines.refine(Path("cut"), "out", report=True) == result
     assert case.file.stat().st_mtime_ns == written
@@ -64,7 +64,7 @@ def test_evaluate_and_determine_return_what_they_wrote():
     assert scores.mean[0]["b0_error"] == 1
     best = pipelines.determine(source="cut", references="whole")
     (step,) = pickle.loads(best.file.read_bytes())[1]
-    assert best.chosen == {"1": f"confidence {step['min_confidence']}"}
+    assert best.chosen == {"1": f"confidence {step['min_confidence']:.3g}"}
 
 
 def test_failed_cases_come_with_the_result_of_the_others():
