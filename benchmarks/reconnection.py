@@ -17,7 +17,8 @@ from nnunet_curvi.io.discovery import find_cases, partners
 from nnunet_curvi.io.formats import read_image
 from nnunet_curvi.io.masks import read_mask
 from nnunet_curvi.io.probabilities import read_probabilities
-from pnp_postprocess import Reconnector, apply_changes, assess_labels, refine
+from pnp_postprocess import Reconnector, apply_changes, assess, assess_labels, refine
+from pnp_postprocess.core.grid import dilate
 from pnp_postprocess.fbpd.scan import relative_contrast
 from pnp_postprocess.morphology.components import label_components
 from pnp_postprocess.rules import RULES
@@ -79,19 +80,35 @@ def refining(inputs: str = "probabilities, image", **options: Any) -> Callable[[
 def refinement(args: argparse.Namespace) -> Iterator[dict]:
     for name in args.inputs:
         cases = predictions(name)
-        methods = {
-            "unrefined": lambda case: case.mask,
-            "default": refining(),
-            "all proposals": refining(accept_proposals=True),
-        }
-        for method, run in methods.items():
-            scores = [score(run(case), case.truth, before=case.mask) for case in cases]
-            if method == "unrefined":
-                start = scores
-            worse = sum(a["cldice"] < b["cldice"] - 0.1 for a, b in zip(scores, start, strict=True))
-            yield {"input": name, "result": method, **summarize(scores), "lose clDice": worse}
-            for case, row in zip(cases, scores, strict=True) if args.per_case else ():
-                yield {"input": f"  {case.name}", "result": method, **summarize([row])}
+        results = [_scored_three_ways(case) for case in cases]
+        for way in results[0]:
+            worse = sum(r[way]["cldice"] < r["unrefined"]["cldice"] - 0.1 for r in results)
+            row = _pooled([result[way] for result in results])
+            yield {"input": name, "result": way, **row, "lose clDice": worse}
+            for case, result in zip(cases, results, strict=True) if args.per_case else ():
+                yield {"input": f"  {case.name}", "result": way, **_pooled([result[way]])}
+
+
+def _scored_three_ways(case: Case) -> dict[str, dict]:
+    found = assess(case.mask, case.probabilities, image=case.image, spacing=case.spacing)
+    ways = {
+        "unrefined": [],
+        "default": found.changes,
+        "all proposals": found.changes + found.proposals,
+    }
+    scores = {}
+    for way, changes in ways.items():
+        mask = apply_changes(case.mask, changes)
+        is_right = dilate(case.truth)[mask & ~case.mask]
+        added = {"added": is_right.size, "added right": is_right.sum()}
+        scores[way] = score(mask, case.truth, before=case.mask) | added
+    return scores
+
+
+def _pooled(scores: list[dict]) -> dict[str, float]:
+    """`added_right` is the share of all added voxels that lie within one of the reference."""
+    added, right = (sum(row[key] for row in scores) for key in ("added", "added right"))
+    return summarize(scores) | {"added_right": 100 * right / max(added, 1)}
 
 
 def correct_labels(_: argparse.Namespace) -> Iterator[dict]:

@@ -19,7 +19,7 @@ settings.load_profile("seeded")
 
 
 # These take minutes each. Started last, one would leave the other worker idle.
-SLOWEST_FILES = ("test_workflows", "test_manual", "test_trainers", "test_finetune_and_export")
+SLOWEST_FILES = ("test_workflows", "test_manual", "test_docs", "test_trainers")
 
 
 def pytest_collection_modifyitems(items):
