@@ -82,11 +82,9 @@ def refinement(args: argparse.Namespace) -> Iterator[dict]:
         cases = predictions(name)
         results = [_scored_three_ways(case) for case in cases]
         for way in results[0]:
-            worse = sum(r[way]["cldice"] < r["unrefined"]["cldice"] - 0.1 for r in results)
-            row = _pooled([result[way] for result in results])
-            yield {"input": name, "result": way, **row, "lose clDice": worse}
+            yield {"input": name, "result": way, **_pooled(results, way)}
             for case, result in zip(cases, results, strict=True) if args.per_case else ():
-                yield {"input": f"  {case.name}", "result": way, **_pooled([result[way]])}
+                yield {"input": f"  {case.name}", "result": way, **_pooled([result], way)}
 
 
 def _scored_three_ways(case: Case) -> dict[str, dict]:
@@ -105,10 +103,12 @@ def _scored_three_ways(case: Case) -> dict[str, dict]:
     return scores
 
 
-def _pooled(scores: list[dict]) -> dict[str, float]:
+def _pooled(results: list[dict[str, dict]], way: str) -> dict[str, float]:
     """`added_right` is the share of all added voxels that lie within one of the reference."""
+    scores = [result[way] for result in results]
+    worse = sum(r[way]["cldice"] < r["unrefined"]["cldice"] - 0.1 for r in results)
     added, right = (sum(row[key] for row in scores) for key in ("added", "added right"))
-    return summarize(scores) | {"added_right": 100 * right / max(added, 1)}
+    return summarize(scores) | {"added_right": 100 * right / max(added, 1), "lose clDice": worse}
 
 
 def correct_labels(_: argparse.Namespace) -> Iterator[dict]:

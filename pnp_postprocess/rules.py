@@ -27,6 +27,8 @@ class Rules:
     """
 
     min_confidence: float = 0.6  # an addition with less is only proposed
+    volume_confidence: float = 0.8  # takes its place in a volume
+    volume_mask_confidence: float = 0.9  # and this in a volume without probabilities
     calibration: tuple[float, float] = (
         1.0,
         0.0,
@@ -79,7 +81,12 @@ class Rules:
 
     def for_masks(self) -> "Rules":
         """Without probabilities, a true end near another vessel looks much like an open loop."""
-        return replace(self, loop_probability=max(self.loop_probability, 0.5), input_share=0)
+        return replace(
+            self,
+            loop_probability=max(self.loop_probability, 0.5),
+            input_share=0,
+            volume_confidence=self.volume_mask_confidence,
+        )
 
     def for_volumes(self) -> "Rules":
         """In a volume, vessels pass each other where in a 2D image they would cross.
@@ -88,7 +95,7 @@ class Rules:
         """
         return replace(
             self,
-            min_confidence=self.min_confidence + 0.1,
+            min_confidence=self.volume_confidence,
             extension_probability=3 * self.extension_probability,
             extension_input_probability=0.07,
             loop_probability=max(self.loop_probability, 0.6),
@@ -102,6 +109,8 @@ class Rules:
 RULES: dict[str, Rules] = {
     "gentle": Rules(
         min_confidence=0.8,
+        volume_confidence=0.9,
+        volume_mask_confidence=0.95,
         join_budget=3.0,
         join_probability=0.1,
         loop_probability=0.5,
@@ -111,6 +120,8 @@ RULES: dict[str, Rules] = {
     "normal": Rules(),
     "strong": Rules(
         min_confidence=0.4,
+        volume_confidence=0.6,
+        volume_mask_confidence=0.7,
         join_budget=45.0,
         join_probability=2e-5,
         loop_probability=0.02,

@@ -70,7 +70,7 @@ def fading_vessel(ndim):
 @both_dimensions
 def test_a_tip_is_extended_as_far_as_the_probabilities_show_it(ndim):
     probabilities = fading_vessel(ndim)
-    extensions = find_changes(probabilities)
+    extensions = find_changes(probabilities, min_confidence=0.6)
     assert {change.kind for change in extensions} == {"extension"}
     assert extensions[0].ends[0, -1] == 49
     assert 60 <= extensions[-1].ends[1, -1] < 63

@@ -28,7 +28,7 @@ Postprocessing = Annotated[
 ]
 MinConfidence = Annotated[
     float | None,
-    Option(min=0, max=1, help="An addition with less is only proposed. Default: 0.6, in 3D 0.7."),
+    Option(min=0, max=1, help="An addition with less is only proposed. Default: 0.6, in 3D more."),
 ]
 RemoveSpecks = Annotated[
     bool, Option("--remove-specks", help="Also delete small components that join no vessel.")

@@ -10,7 +10,7 @@ from pnp_postprocess.core.grid import as_triple
 
 # A thin vessel's tip fades, and so understates its calibre. The refined probability may widen a
 # tube up to this radius, where it reaches this share of its median on the path, and this much.
-WIDENED_RADIUS = 1.5
+WIDENED_RADIUS = {2: 1.5, 3: 1.0}  # in a volume, 1.5 would make a thread nine voxels thick
 WALL_SHARE = 0.3
 LOWEST_WALL = 0.12
 
@@ -36,7 +36,7 @@ def rasterize(
         path,
         as_triple(course.points + grid.spacing, 0.0),  # the grid has a border of one voxel
         course.radii,
-        float(wall),
+        (float(wall), WIDENED_RADIUS[grid.mask.ndim]),
         as_triple(grid.spacing, 1.0),
         int(component),
     )
@@ -75,12 +75,13 @@ def _rasterize(
     path: np.ndarray,
     points: np.ndarray,
     radii: np.ndarray,
-    wall: float,
+    widening: tuple[float, float],
     spacing: np.ndarray,
     component: int,
 ) -> np.ndarray:
     components, passable, group_of, probability = arrays
     offsets, faces, height, width = geometry
+    wall, widened_radius = widening
     added = [path[0]][:0]
     for at in path:
         if not components[at]:
@@ -93,7 +94,7 @@ def _rasterize(
             if components[to] or not passable[to]:
                 continue
             z, y, x = displacement(0, to, height, width)
-            least_radius = WIDENED_RADIUS if probability[to] >= wall else 0.0
+            least_radius = widened_radius if probability[to] >= wall else 0.0
             if _is_in_tube(
                 z * spacing[0], y * spacing[1], x * spacing[2], points, radii, least_radius
             ) and not _touches_another_group(

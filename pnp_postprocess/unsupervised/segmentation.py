@@ -31,6 +31,7 @@ DECISION_MARGIN = 0.01  # keeps the input probability on the side that total var
 # An image's noise makes more small components and false ridges than a network's prediction has.
 NOISY_RULES = Rules(
     min_confidence=0.0,
+    volume_confidence=0.1,
     thick_radius=np.inf,  # every bridge here follows the image
     large_tree_length=np.inf,
     rounds=1,
