@@ -12,7 +12,7 @@ both_dimensions = pytest.mark.parametrize("ndim", [2, 3])
 def refined(labels, *groups, **options):
     labels = labels.astype(np.uint8)
     for group in groups:
-        changes = assess_labels(labels, group, spacing=None, **options).changes
+        changes = assess_labels(labels, group, spacing=None, min_confidence=0.6, **options).changes
         labels = apply_changes(labels, changes)
     return labels
 

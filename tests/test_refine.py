@@ -138,7 +138,10 @@ def test_unseen_pairs_get_better_connected_by_true_bridges(shape):
     pairs = [random_pair(np.random.default_rng([77, seed]), shape) for seed in range(6)]
     before = mean_metrics([evaluate(broken > 0.5, whole) for broken, whole in pairs])
     after = mean_metrics(
-        [evaluate(refine(broken), whole, before=broken > 0.5) for broken, whole in pairs]
+        [
+            evaluate(refine(broken, min_confidence=0.6), whole, before=broken > 0.5)
+            for broken, whole in pairs
+        ]
     )
     assert after["b0_error"] < before["b0_error"]
     assert after["reach"] > before["reach"] + 7
