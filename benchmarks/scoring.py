@@ -37,13 +37,12 @@ def summarize(cases: list[Metrics]) -> Metrics:
     return {name: mean[name] for name in SHOWN if name in mean}
 
 
-def score_folder(folder: Path, truth: Path, *, before: Path) -> list[dict[str, object]]:
-    cases, schema = find_cases(folder), LabelSchema.read(before / "dataset.json")
-    truths, earlier = partners(cases, truth), partners(cases, before)
+def score_folder(folder: Path, truth: Path) -> list[dict[str, object]]:
+    cases, schema = find_cases(folder), LabelSchema.read(folder / "dataset.json")
+    truths = partners(cases, truth)
     scores: dict[str, list[Metrics]] = {s.name: [] for s in schema.structures}
     for name, file in cases.items():
         reference = Reference(truths[name], MaskSet([truths[name]]), cases[name], ignore=None)
         for s in schema.structures:
-            ours, unrefined = (s.mask(reference.read(path)) for path in (file, earlier[name]))
-            scores[s.name].append(score(ours, s.mask(reference.labels), before=unrefined))
+            scores[s.name].append(score(s.mask(reference.read(file)), s.mask(reference.labels)))
     return [{"class": name, **summarize(rows)} for name, rows in scores.items()]

@@ -1,4 +1,4 @@
-"""Train each trainer on the same steps, patches and seeds, and score it on the test split.
+"""Train each trainer for the same time, with the same patches, and score it on the test split.
 
     CURVI_DATA=... python benchmarks/study.py FOLDER [--tasks drive] [--preset gpu --device cuda]
 
@@ -24,29 +24,25 @@ from nnunet_curvi.io.safely import read_json, write_json
 from nnunet_curvi.nnunet.workspace import Workspace
 
 STEPS_PER_EPOCH = 250
-COMPARED = ("stock", "SSLHTC")
 FINETUNED = "finetuned"  # from the stock model of the same seed
-WITH_EVERY_SEED = (*COMPARED, FINETUNED)  # all others take the first
-EQUAL_TIME = "stock-same-time"
-VARIANTS: dict[str, tuple[str, dict]] = {
+# A step of ours takes up to this many of stock's. The tables' minutes show whether it sufficed.
+RIVALS_STEPS = 1.5
+RIVALS: dict[str, tuple[str, dict]] = {
     "stock": ("StockTrainer", {}),
-    "SSLHTC": ("SSLHTCTrainer", {}),
-    EQUAL_TIME: ("StockTrainer", {}),
-    FINETUNED: ("SSLHTCTrainer", {}),
-    "SSLHTC-replace": ("SSLHTCTrainer", {"ssl_placement": "replace"}),
     "stock-muon": ("StockTrainer", {"optimizer": "muon"}),
-    "HTC": ("HTCTrainer", {}),
-    "SSL": ("SSLTrainer", {}),
-    "muon": ("WatchedTrainer", {}),
-    "sgd": ("WatchedTrainer", {"optimizer": "sgd"}),
     "skeleton-recall": ("SkeletonRecallTrainer", {}),
     "SCNP": ("SCNPTrainer", {}),
-    "SSLHTC-frozen": ("SSLHTCTrainer", {"ssl_learn_offsets": False}),
 }
-SHOWN = {
-    "predicted": ("dice", "cldice", "b0", "b0_raw", "b1", "reach"),
-    "refined": ("dice", "cldice", "b0", "b0_raw", "reach", "new_right", "lost"),
+VARIANTS = RIVALS | {
+    "SSLHTC": ("WatchedTrainer", {}),
+    "SSLHTC-sgd": ("WatchedTrainer", {"optimizer": "sgd"}),
+    "SSLHTC-replace": ("WatchedTrainer", {"ssl_placement": "replace"}),
+    "SSLHTC-frozen": ("WatchedTrainer", {"ssl_learn_offsets": False}),
+    "3x3-branches": ("PlainBranchTrainer", {}),
+    "HTC": ("WatchedTrainer", {"ssl_branch_stages": []}),
+    FINETUNED: ("WatchedTrainer", {}),
 }
+SHOWN = ("dice", "cldice", "b0", "b0_raw", "b1", "reach")
 
 
 def minutes(runs: list[dict]) -> float:
@@ -66,8 +62,7 @@ class Study:
         return self.work.folder / f"{name}-{self.preset}{self.epochs or ''}-{variant}-{seed}"
 
     def results(self, name: str, variant: str) -> list[dict]:
-        seeds = self.seeds if variant in WITH_EVERY_SEED else self.seeds[:1]
-        return [self._result(name, variant, seed) for seed in seeds]
+        return [self._result(name, variant, seed) for seed in self.seeds]
 
     def _result(self, name: str, variant: str, seed: int) -> dict:
         """The scores and training time of one run, which is made if it is missing."""
@@ -78,9 +73,8 @@ class Study:
 
     def _schedule(self, name: str, variant: str, seed: int) -> dict:
         epochs = self.epochs or (TASKS[name].epochs if self.preset == "cpu" else 1000)
-        if variant == EQUAL_TIME:
-            stock, ours = (minutes(self.results(name, other)) for other in COMPARED)
-            epochs = math.ceil(epochs * ours / stock)
+        if variant in RIVALS:
+            epochs = math.ceil(epochs * RIVALS_STEPS)
         schedule = {"num_val_iterations_per_epoch": 1, "seed": seed}
         return schedule if variant == FINETUNED else schedule | {"num_epochs": epochs}
 
@@ -112,13 +106,12 @@ class Study:
         # Only without workers do the patches follow from the seed. A GPU cannot wait for that.
         serial = {"nnUNet_n_proc_DA": "0"} if self.device == "cpu" else {}
         work.run("nnUNetv2_train", task.number, task.configuration, 0, *model, "--c", **serial)
-        predicted, refined = out / "predicted", out / "refined"
+        predicted = out / "predicted"
         work.run(
             "nnUNetv2_predict", "-i", task.raw(work) / "imagesTs", "-o", predicted,
             "-d", task.number, "-c", task.configuration, "-f", 0, *model, *task.predict_flags,
             "--save_probabilities", "--continue_prediction", "-npp", 0, "-nps", 0,
         )  # fmt: skip
-        work.run("curvi", "refine", "-i", predicted, "-o", refined)
 
         (checkpoint,) = work.folder.glob(f"results/*/*__{out.name}__*/fold_0/checkpoint_final.pth")
         log = torch.load(checkpoint, "cpu", weights_only=False)["logging"]
@@ -126,10 +119,7 @@ class Study:
         return {
             "steps": len(seconds) * STEPS_PER_EPOCH,
             "minutes": len(seconds) * seconds.min() / 60,
-            **{
-                f.name: score_folder(f, task.truth(work), before=predicted)
-                for f in (predicted, refined)
-            },
+            "predicted": score_folder(predicted, task.truth(work)),
         }
 
 
@@ -137,15 +127,15 @@ def mean_and_spread(values: list[float]) -> str:
     return f"{np.mean(values):.2f}" + f" ± {np.ptp(values) / 2:.2f}" * (len(values) > 1)
 
 
-def rows(results: dict[str, list[dict]], stage: str) -> Iterator[dict]:
+def rows(results: dict[str, list[dict]]) -> Iterator[dict]:
     for variant, runs in results.items():
-        for seeds in zip(*(run[stage] for run in runs), strict=True):
+        for seeds in zip(*(run["predicted"] for run in runs), strict=True):
             yield {
                 "trainer": variant,
                 "class": seeds[0]["class"],
                 "steps": runs[0]["steps"],
                 "minutes": minutes(runs),
-                **{key: mean_and_spread([scores[key] for scores in seeds]) for key in SHOWN[stage]},
+                **{key: mean_and_spread([scores[key] for scores in seeds]) for key in SHOWN},
             }
 
 
@@ -153,12 +143,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS)[:3])
-    parser.add_argument(
-        "--variants",
-        nargs="+",
-        choices=VARIANTS,
-        help="default: all on DRIVE, else the first three",
-    )
+    parser.add_argument("--variants", nargs="+", choices=VARIANTS, default=[*RIVALS, "SSLHTC"])
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1])
     parser.add_argument("--preset", choices=("cpu", "gpu"), default="cpu")
     parser.add_argument("--epochs", type=int, help="default: 5 to 10, or 1000 with the gpu preset")
@@ -171,10 +156,8 @@ def main() -> None:
     study = Study(work, args.preset, args.epochs, args.device, args.seeds)
     print(hardware(args.device))
     for name in args.tasks:
-        variants = args.variants or list(VARIANTS)[: None if name == "drive" else 3]
-        results = {variant: study.results(name, variant) for variant in variants}
-        for stage in SHOWN:
-            print_table(f"{name}, {stage}", list(rows(results, stage)))
+        results = {variant: study.results(name, variant) for variant in args.variants}
+        print_table(name, list(rows(results)))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """The study's datasets, imported and planned through the installed commands."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import SimpleITK as sitk
@@ -28,15 +28,16 @@ class Task:
     predict_flags: tuple[str, ...] = ()
     held_out: tuple[str, ...] = ()  # training cases that nnU-Net's fold 0 leaves out
     patients: tuple[str, str] | None = None  # of a set of CT series: one to train on, one to test
+    validates: bool = False  # scores every sixth training case, so that settings may be chosen
+    import_flags: tuple[str, ...] = ()
 
     def raw(self, work: Workspace) -> Path:
         return work.folder / f"raw/Dataset{self.number:03}_Vessels"
 
     def splits(self, work: Workspace) -> Path:
         """The folder that holds `train` and `test`."""
-        return (
-            work.folder / f"series{self.number}" if self.patients else data_folder() / self.folder
-        )
+        is_made = self.patients or self.validates
+        return work.folder / f"splits{self.number}" if is_made else data_folder() / self.folder
 
     def truth(self, work: Workspace) -> Path:
         return self.splits(work) / "test" / self.labels
@@ -45,7 +46,7 @@ class Task:
 TASKS = {
     "drive": Task(1, "drive"),
     "arcade": Task(
-        2, "arcade", epochs=6, patch_and_batch=([192, 192], 2), predict_flags=("--disable_tta",)
+        2, "arcade", epochs=100, patch_and_batch=([128, 128], 2), predict_flags=("--disable_tta",)
     ),
     "vesselnn": Task(
         3,
@@ -63,8 +64,17 @@ TASKS = {
         epochs=5,
         predict_flags=("--disable_tta", "-step_size", "0.75"),
         patients=("17", "01"),
+        import_flags=("--modality=CT",),
+    ),
+    "artery_vein_regions": Task(
+        6,
+        "drive",
+        "artery_vein",
+        import_flags=("--class=artery=1", "--class=vein=2", "--class=vessel=1,2,3"),
     ),
 }
+TASKS["ircad_reversed"] = replace(TASKS["ircad"], number=7, patients=("01", "17"))
+TASKS["arcade_validation"] = replace(TASKS["arcade"], number=8, epochs=8, validates=True)
 
 
 def _convert_series(source: Path, patients: tuple[str, str], splits: Path) -> None:
@@ -77,16 +87,26 @@ def _convert_series(source: Path, patients: tuple[str, str], splits: Path) -> No
             sitk.WriteImage(sitk.ReadImage(slices), draft / split / "images" / name)
 
 
+def _split_training_cases(source: Path, splits: Path) -> None:
+    with replacing(splits) as draft:
+        for kind in ("images", "labels"):
+            for index, (_, file) in enumerate(sorted(find_cases(source / kind).items())):
+                copy_file(file, draft / ("train" if index % 6 else "test") / kind / file.name)
+
+
 def prepare(work: Workspace, task: Task) -> None:
     source, raw = task.splits(work), task.raw(work)
     if (raw / "imagesTs").exists():
         return
     if task.patients and not source.exists():
         _convert_series(data_folder() / task.folder, task.patients, source)
+    if task.validates and not source.exists():
+        _split_training_cases(data_folder() / task.folder / "train", source)
     if not raw.exists():
         images, labels = source / "train/images", source / "train" / task.labels
-        modality = ("--modality", "CT") if task.patients else ()
-        work.run("curvi", "import", "-i", images, "-ref", labels, "-d", task.number, *modality)
+        work.run(
+            "curvi", "import", "-i", images, "-ref", labels, "-d", task.number, *task.import_flags
+        )
     training = sorted(find_cases(raw / "labelsTr").keys() - {*task.held_out, SCRAP})
     (raw / "splits_final.json").write_text(json.dumps([{"train": training, "val": [SCRAP]}]))
     work.run("nnUNetv2_plan_and_preprocess", "-d", task.number, "-npfp", 1, "--no_pp")

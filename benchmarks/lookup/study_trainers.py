@@ -5,11 +5,14 @@ from batchgeneratorsv2.transforms.base.basic_transform import SegOnlyTransform
 from batchgeneratorsv2.transforms.utils.compose import ComposeTransforms
 from nnunet_curvi.trainers import SSLHTCTrainer
 from nnunet_curvi.trainers.base import CurviTrainer
+from nnunet_curvi.trainers.networks import network_builder, with_connectivity_head, with_ssl_convs
+from nnunet_curvi.trainers.options import Options
 from torch import Tensor, nn
 from torch.nn import functional
 
 from nnunet_curvi.htc.morphology import erode
 from nnunet_curvi.htc.targets import Target
+from nnunet_curvi.ssl.branch import SSLBranch
 from nnunet_curvi.ssl.definition import offset_features
 from nnunet_curvi.ssl.layers import SSLConv
 
@@ -17,7 +20,19 @@ PLAIN = (nn.Conv2d, nn.Conv3d)
 SATURATED = 3.0  # the pre-activation from which a step is over 95% of its limit
 
 
-class StockTrainer(CurviTrainer):
+class StudyTrainer(CurviTrainer):
+    """Trains in mixed precision on a CPU that has bfloat16, as nnU-Net does on a GPU."""
+
+    def train_step(self, batch: dict) -> dict:
+        if self.device.type != "cpu" or not torch.cpu._is_avx512_bf16_supported():
+            return super().train_step(batch)
+        # On a CPU, autocast would leave the loss's sums in 16 bits.
+        widen = self.network.register_forward_hook(lambda _, __, out: [x.float() for x in out])
+        with widen, torch.autocast("cpu"):
+            return super().train_step(batch)
+
+
+class StockTrainer(StudyTrainer):
     """nnU-Net's network, loss and optimizer."""
 
     default_options = {"optimizer": "sgd"}
@@ -89,12 +104,35 @@ class SCNPTrainer(StockTrainer):
         return WorstNeighbourLoss(super()._build_loss(), self.label_manager.has_regions)
 
 
-class WatchedTrainer(SSLHTCTrainer):
+def with_plain_branches(network: nn.Module, _: Options) -> None:
+    for branch in network.modules():
+        if isinstance(branch, SSLBranch):
+            strips = branch.ssl
+            branch.ssl = type(branch.reduce)(
+                strips.in_channels,
+                strips.out_channels,
+                strips.kernel_size,
+                padding="same",
+                bias=False,
+            )
+
+
+class PlainBranchTrainer(StudyTrainer, SSLHTCTrainer):
+    """Has a 3x3 convolution where the strips were."""
+
+    build_network_architecture = network_builder(
+        with_ssl_convs, with_plain_branches, with_connectivity_head
+    )
+
+
+class WatchedTrainer(StudyTrainer, SSLHTCTrainer):
     """Logs, each epoch, the root mean square of the weights and the share of saturated offsets."""
 
     def validation_step(self, batch: dict) -> dict:
         network = getattr(self.network, "_orig_mod", self.network)
         layers = [layer for layer in network.modules() if isinstance(layer, SSLConv)]
+        if not layers:
+            return super().validation_step(batch)
         steps = []
 
         def note_steps(layer: SSLConv, inputs: tuple[Tensor]) -> None:
@@ -118,4 +156,5 @@ class WatchedTrainer(SSLHTCTrainer):
         for name, value in found.items():
             history = self.logger.local_logger.my_fantastic_logging
             history.setdefault(name, []).append(value.item())
+            self.print_to_log_file(name, round(value.item(), 4))
         return super().validation_step(batch)
