@@ -2,7 +2,7 @@ import copy
 
 import pytest
 import torch
-from nnunet_curvi.trainers.muon import CONVOLUTION_DECAY, MOMENTUM, Muon
+from nnunet_curvi.trainers.muon import CONVOLUTION_DECAY, MOMENTUM, OFFSET_DECAY, Muon
 from torch import nn
 
 from nnunet_curvi import SSLConv2d
@@ -32,6 +32,19 @@ def test_a_convolution_moves_as_a_matrix_does_under_torchs_muon(outputs):
         theirs.step()
     # Theirs works in bfloat16.
     assert (layer.weight.flatten(1) - matrix).norm() < 0.04 * (matrix - start).norm()
+
+
+def test_weights_decay_but_not_biases_norms_or_frozen_ones():
+    strips, frozen = SSLConv2d(3, 8), SSLConv2d(8, 8).requires_grad_(False)
+    network = nn.Sequential(strips, frozen, nn.InstanceNorm2d(8, affine=True), nn.Conv2d(8, 1, 1))
+    for weight in network.parameters():
+        nn.init.ones_(weight)
+        weight.grad = torch.zeros_like(weight) if weight.requires_grad else None
+    Muon(network, 0.5).step()
+    decays = dict.fromkeys(strips.offset_weights(), OFFSET_DECAY)
+    decays |= dict.fromkeys((strips.weight, network[-1].weight), CONVOLUTION_DECAY)
+    for weight in network.parameters():
+        torch.testing.assert_close(weight, torch.full_like(weight, 1 - 0.5 * decays.get(weight, 0)))
 
 
 def test_every_weight_learns_and_a_saved_state_continues_exactly():

@@ -12,6 +12,8 @@ from nnunet_curvi.ssl.layers import SSLConv
 MOMENTUM = 0.95
 # A convolution before a normalization would otherwise grow until half precision overflows.
 CONVOLUTION_DECAY = 0.02
+# Without a decay the offsets wander, until more and more strips are stuck at their largest bend.
+OFFSET_DECAY = 0.2
 # The quintic of the Newton-Schulz iteration, as Muon's authors tuned it.
 NEWTON_SCHULZ_STEPS = 5
 LINEAR, CUBIC, QUINTIC = 3.4445, -4.775, 2.0315
@@ -53,12 +55,26 @@ class Muon(torch.optim.Optimizer):
             if isinstance(layer, CONVOLUTIONS) and math.prod(layer.kernel_size) > 1
         }
         others = [parameter for parameter in network.parameters() if parameter not in matrices]
+        offsets = {
+            weight
+            for layer in network.modules()
+            if isinstance(layer, SSLConv)
+            for weight in layer.offset_weights()
+        }
+        # These cannot be groups of their own, since stored checkpoints have just the two.
+        self.decays = {
+            weight: OFFSET_DECAY if weight in offsets else CONVOLUTION_DECAY
+            for weight in network.parameters()
+            if weight.ndim > 1
+        }
         self.adam = torch.optim.AdamW(others, lr, betas=(0.9, 0.99), weight_decay=0)
         super().__init__([*self.adam.param_groups, {"params": list(matrices)}], {"lr": lr})
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
         others, matrices = self.param_groups
+        if learning := [weight for weight in self.decays if weight.grad is not None]:
+            torch._foreach_mul_(learning, [1 - matrices["lr"] * self.decays[w] for w in learning])
         # Loading a checkpoint replaces both, so AdamW is handed them anew.
         self.adam.param_groups, self.adam.state = [others], self.state
         self.adam.step()
@@ -81,7 +97,6 @@ class Muon(torch.optim.Optimizer):
         ahead = torch._foreach_lerp(gradients, momenta, MOMENTUM)
         # Columns of zeros change no singular value, and stay zeros.
         stack = pad_sequence([matrix.T for matrix in ahead], batch_first=True).mT
-        torch._foreach_mul_(weights, 1 - lr * CONVOLUTION_DECAY)
         for weight, matrix, step in zip(weights, ahead, orthogonalized(stack), strict=True):
             weight.sub_(
                 step[:, : matrix.shape[1]].reshape(weight.shape),

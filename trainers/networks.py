@@ -64,7 +64,7 @@ def with_ssl_convs(network: Any, options: Options) -> None:
         _add_branches(network, options, layer_options)
     for layer in network.modules():
         if isinstance(layer, SSLConv):
-            for parameter in (layer.code_weight, layer.step_weight, layer.step_bias):
+            for parameter in layer.offset_weights():
                 parameter.requires_grad_(options.ssl_learn_offsets)
 
 

@@ -97,6 +97,10 @@ class SSLConv(nn.Module):
             if parameter is not None:
                 nn.init.zeros_(parameter)
 
+    def offset_weights(self) -> tuple[nn.Parameter, ...]:
+        """The parameters that bend the strips."""
+        return self.code_weight, self.step_weight, self.step_bias
+
     def _require_fitting(self, x: Tensor) -> None:
         if x.ndim != self.ndim + 2 or x.shape[1] != self.in_channels:
             raise ValueError(
