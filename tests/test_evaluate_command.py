@@ -52,6 +52,9 @@ def test_folders_are_compared_by_paired_intervals(curvi):
     assert (row["low"], row["high"]) == pytest.approx(
         stats.ttest_rel([100] * 3, before).confidence_interval()
     )
+    assert Path("out/comparisons.csv").exists()
+    curvi("evaluate", "-i", "cut", "-ref", "truth", "-o", "out", "--no-report")
+    assert not Path("out/comparisons.csv").exists()
 
 
 def test_regions_the_ignore_label_and_grids(curvi):

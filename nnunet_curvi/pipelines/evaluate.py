@@ -156,3 +156,5 @@ def _write_tables(result: Evaluation, failed: list[str], output: Path) -> None:
     for name, table in tables.items():
         if table:
             write_csv(output / f"{name}.csv", list(table[0]), table)
+        else:  # an earlier run's would pass for this one's
+            (output / f"{name}.csv").unlink(missing_ok=True)
