@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from nnunet_tools import BRIEF, command, edit_plans, load_predictor, preprocess
+from nnunet_tools import BRIEF, command, edit_plans, load_predictor, make_trainer, preprocess
 from PIL import Image
 from shapes import cut_tube, pieces
 
@@ -246,3 +246,13 @@ def test_a_reconnector_is_made_through_nnunet(workspace, curvi, dataset, ndim):
     own = Reconnector.open("own.safetensors")
     assert own.is_stable
     np.testing.assert_allclose(own(*channels), expected, atol=1e-4)
+
+    # Version 0.2.0 trained on single passes, and stored no such option.
+    (file,) = (workspace.folder / "results").glob(f"Dataset{dataset}*/*/*/checkpoint_final.pth")
+    begun = torch.load(file, weights_only=False)
+    del begun["init_args"]["plans"]["configurations"][configuration]["curvi"]["passes_per_pair"]
+    resumed = make_trainer(dataset, configuration, "ReconnectorTrainer")
+    resumed.load_checkpoint(begun)
+    resumed.save_checkpoint(str(file))
+    curvi("export-reconnector", "-d", dataset, "-o", "resumed.safetensors")
+    assert not Reconnector.open("resumed.safetensors").is_stable

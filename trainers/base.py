@@ -92,7 +92,9 @@ class CurviTrainer(nnUNetTrainer):
                 self.initial_lr = begun.initial_lr or (
                     MUON_RATE if begun.optimizer == "muon" else NNUNET_RATE
                 )
-            self._adopt(self.default_options | begun.of_loss() | self.given_options | kept)
+            # A reconnector begun on single passes must not come to count as trained on iterates.
+            earlier = begun.of_loss() | {"passes_per_pair": begun.passes_per_pair}
+            self._adopt(self.default_options | earlier | self.given_options | kept)
             self.was_initialized = False
         super().load_checkpoint(filename)
 
