@@ -23,6 +23,7 @@ from nnunet_curvi.io.formats.nifti import write_nifti
 from nnunet_curvi.io.history import read_history
 from nnunet_curvi.io.masks import read_mask
 from nnunet_curvi.pipelines import apply, refine
+from nnunet_curvi.pipelines.parts.resuming import guarded
 from pnp_postprocess import Change, InputError
 
 APPLY = ("apply", "-i", "refined", "--decisions", "decisions.csv", "-o", "final")
@@ -261,6 +262,8 @@ def test_a_later_command_never_brings_back_a_rejected_change_unasked(curvi):
     curvi(*APPLY)
     decide(("b", ACROSS.id, "reject"))
     assert f"the decision to reject {ACROSS.id}" in curvi(*APPLY, status=1)
+    with pytest.raises(OSError, match="full"), guarded(Path("final/a.png")):
+        raise OSError("The disk is full")
     assert "is a final mask" in curvi("refine", "-i", "in", "-o", "final", status=1)
     for name in "ab":
         np.testing.assert_array_equal(labels_of(f"final/{name}.png"), CUT)

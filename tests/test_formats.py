@@ -170,6 +170,15 @@ def test_a_tiffs_transparency_stays_transparency(colours):
     np.testing.assert_array_equal(read_mask(Path("out/a.tif")).labels, cut_tube(2))
 
 
+def test_segment_keeps_the_spacing_of_a_2d_tiff(curvi):
+    image = np.dstack([np.uint8(50 + 150 * cut_tube(2, gap=0))] * 3)
+    tifffile.imwrite("in/a.tif", image, resolution=(2000, 2000), resolutionunit="CENTIMETER")
+    curvi("segment", "-i", "in", "-o", "out")
+    mask = read_mask(Path("out/a.tif"))
+    assert mask.classes == [1]
+    assert mask.image.spacing == pytest.approx([0.005, 0.005])
+
+
 def test_segment_does_not_guess_among_channels(curvi):
     tifffile.imwrite("in/a.tif", LABELS[:2], imagej=True, metadata={"axes": "CYX"})
     assert "a.tif has 2 channels" in curvi("segment", "-i", "in", "-o", "out", status=1)

@@ -312,6 +312,25 @@ def test_determine_bridges_only_the_class_whose_gaps_are_false(curvi):
     assert Path("in/postprocessing.1.pkl").read_bytes() == b"earlier"
     curvi("refine", "-i", "in", "-o", "out", "-pp_pkl_file", "in/postprocessing.pkl")
     assert [row["class"] for row in changes()] == ["1"]
+    assert [row["class"] for row in changes("proposals")] == ["2"]
+
+
+def test_with_stored_steps_gaps_between_classes_are_proposed_and_never_made(curvi):
+    save("in/case.png", CUT * np.where(np.arange(80) < 40, 1, 2))
+    write_steps(Path("nothing.pkl"), [])
+    curvi("refine", "-i", "in", "-o", "out", "-pp_pkl_file", "nothing.pkl", "--accept-proposals")
+    assert (len(changes()), len(changes("proposals"))) == (0, 1)
+
+
+def test_the_record_and_slicer_agree_on_where_a_change_in_a_tiff_is(curvi):
+    tifffile.imwrite(
+        "in/case.tif", np.uint8(CUT), imagej=True, resolution=(2, 2), metadata={"unit": "mm"}
+    )
+    curvi("refine", "-i", "in", "-o", "out", "--change-maps")
+    (row,) = changes()
+    ras = [float(row[column]) for column in ("right_mm", "anterior_mm")]
+    assert ras == [-int(row[axis]) / 2 for axis in "xy"]
+    assert read_mask(Path("out/change_maps/case.tif")).image.spacing.tolist() == [0.5, 0.5]
 
 
 def test_determine_takes_nnunets_choice_where_that_is_best(curvi):
@@ -453,3 +472,10 @@ def test_a_model_gets_its_choice_once_and_determines_own_goes_first(curvi, monke
     theirs = model / "crossval_results_folds_0"
     curvi("determine", "-i", model / "fold_0/validation", "-ref", folder, "-o", theirs)
     assert choice_for_model(model, ["0"], no_progress).parent == theirs
+
+    # Trained again, the model has a false vessel that only the largest component would remove.
+    vessel = tube((90, 80), 10, 2, 78)
+    save(model / "fold_0/validation/case.png", vessel | tube((90, 80), 70, 5, 60))
+    save(folder / "case.png", vessel)
+    assert choice_for_model(model, ["0"], no_progress) == made
+    assert read_steps(made) == []

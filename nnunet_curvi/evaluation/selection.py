@@ -70,10 +70,17 @@ class Candidates:
     """The ways to postprocess one class: not at all, as nnU-Net does, or with one of `OPTIONS`."""
 
     def __init__(
-        self, structure: Structure, spacing: list[float], method: str, **settings: Any
+        self,
+        structure: Structure,
+        spacing: list[float],
+        method: str,
+        *,
+        tries_largest: bool,
+        **settings: Any,
     ) -> None:
         self.structure = structure
         self._options = OPTIONS[method]
+        self._names = [*self._options, *[LARGEST] * tries_largest]
         self._arguments = {"labels": list(structure.labels), "spacing": spacing, **settings}
         region = structure.labels[0] if len(structure.labels) == 1 else structure.labels
         self._largest: Step = (
@@ -109,7 +116,7 @@ class Candidates:
         trials = {}
         for source, given in inputs.items():
             changes, proposals = self._changes(case, given)
-            found = {name: scores(changes.get(name)) for name in (*self._options, LARGEST)}
+            found = {name: scores(changes.get(name)) for name in self._names}
             trials[source] = Trial(found, outcomes_of(proposals, truth, reference.valid))
         return trials
 

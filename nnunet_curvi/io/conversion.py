@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nnunet_curvi.io.discovery import BITMAP_SUFFIXES, NIFTI_SUFFIXES, ONE_FILE_SUFFIXES, suffix_of
+from nnunet_curvi.io.discovery import NIFTI_SUFFIXES, ONE_FILE_SUFFIXES, suffix_of
 from nnunet_curvi.io.formats.bitmap import write_png
 from nnunet_curvi.io.formats.itk import write_itk
 from nnunet_curvi.io.formats.nifti import write_nifti
@@ -18,7 +18,7 @@ WRITABLE_SUFFIXES = (".png", *NIFTI_SUFFIXES, ".nrrd", ".mha")
 def lossless_suffix(image: Image) -> str:
     """The image's own suffix, if that format holds any label map in one file, or a similar one."""
     suffix = suffix_of(image.path)
-    if len(image.shape) == 2 and (suffix in BITMAP_SUFFIXES or image.affine is None):
+    if len(image.shape) == 2 and image.affine is None:
         return ".png"
     if image.dicom or image.path.is_dir():
         return ".nii.gz"

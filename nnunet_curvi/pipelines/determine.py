@@ -15,7 +15,7 @@ from nnunet_curvi.io.log import log, timed
 from nnunet_curvi.io.mask_set import MaskSet
 from nnunet_curvi.io.placement import on_grid
 from nnunet_curvi.io.probabilities import aligned, find_probabilities, read_probabilities
-from nnunet_curvi.io.safely import keep_earlier, read_json, write_json
+from nnunet_curvi.io.safely import digest, keep_earlier, read_json, write_json
 from nnunet_curvi.io.scans import scans_of
 from nnunet_curvi.io.schema import SchemaLookup
 from nnunet_curvi.nnunet.folders import chosen_folds, dataset_folder, model_folder
@@ -113,16 +113,20 @@ def choice_for_model(model: Path, folds: Sequence[str], progress: Progress) -> P
     """The `postprocessing.pkl` that `determine` chose for a trained model, if it can have one.
 
     Where the folds have held-out predictions and no choice yet, it is made now. It then goes into
-    a folder of its own, so that nnU-Net's file stays as it is.
+    a folder of its own, so that nnU-Net's file stays as it is. Nobody has seen that choice, so it
+    is never the largest component, which would delete all that lies beyond an occlusion.
     """
     predictions = [file for fold in folds for file in (model / f"fold_{fold}").glob("validation/*")]
-    newest = max((file.stat().st_mtime for file in predictions), default=0)
     theirs, ours = (_choice_folder(model, folds, prefix) / STEPS_FILE for prefix in FOLDER_PREFIXES)
     for file in (theirs, ours):
-        summary = file.with_suffix(".json")
-        is_ours = file.exists() and summary.exists() and "comparison" in read_json(summary)
-        if is_ours and (file == theirs or file.stat().st_mtime >= newest):
+        summary_file = file.with_suffix(".json")
+        summary = read_json(summary_file) if file.exists() and summary_file.exists() else {}
+        if "comparison" not in summary:
+            continue
+        judged = summary.get("predictions", {})
+        if all(judged[one.name] == digest(one) for one in predictions if one.name in judged):
             return file
+        log.warning(f"{file} was chosen on other validation predictions, and is left out.")
     if "all" in folds or not predictions:
         return None
     try:
@@ -134,7 +138,7 @@ def choice_for_model(model: Path, folds: Sequence[str], progress: Progress) -> P
         files, _ = _cross_validation(model, folds)
         log.info("Choosing the postprocessing on the validation predictions, once for this model.")
         scans = _training_scans(files, model.parent.name)
-        return _compare(files, scans, references, ours, model, progress).file
+        return _compare(files, scans, references, ours, model, progress, tries_largest=False).file
     except InputError as error:
         log.warning(f"The postprocessing could not be chosen, so the defaults apply. {error}")
         return None
@@ -160,6 +164,7 @@ def _compare(
     method: str = "paths",
     max_length: float | None = None,
     reconnector: StrPath | None = None,
+    tries_largest: bool = True,
 ) -> Postprocessing:
     truths = partners(files, references)
     schemas = SchemaLookup.find(optional_path(dataset_json), origin, references)
@@ -182,7 +187,14 @@ def _compare(
 
     weights = None if reconnector is None else Reconnector.open(reconnector).content
     per_class = [
-        Candidates(structure, spacing, method, max_length=max_length, reconnector=weights)
+        Candidates(
+            structure,
+            spacing,
+            method,
+            tries_largest=tries_largest,
+            max_length=max_length,
+            reconnector=weights,
+        )
         for structure in schema.structures
     ]
 
@@ -207,7 +219,11 @@ def _compare(
     write_steps(target, steps)
     write_json(
         target.with_suffix(".json"),
-        {"postprocessing_fns": [step[0].__name__ for step in steps], "comparison": comparison},
+        {
+            "postprocessing_fns": [step[0].__name__ for step in steps],
+            "comparison": comparison,
+            "predictions": {file.name: digest(file) for file in files.values()},
+        },
     )
     return Postprocessing(target, {name: c.name for name, c in choices.items()}, comparison)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 import pnp_postprocess
 from nnunet_curvi.io.conversion import lossless_suffix, write_lossless
-from nnunet_curvi.io.discovery import find_cases, partners
+from nnunet_curvi.io.discovery import BITMAP_SUFFIXES, find_cases, partners
 from nnunet_curvi.io.formats import read_image
 from nnunet_curvi.io.log import log, timed
 from nnunet_curvi.io.masks import labels_on_grid
@@ -104,7 +104,8 @@ def segment(
                         "whether they are bright or dark with --structures."
                     )
                 # White shows in an image viewer; volumes open as label maps.
-                write_lossless(mask * np.uint8(WHITE if suffix == ".png" else 1), image, target)
+                is_bitmap = suffix in BITMAP_SUFFIXES and mask.ndim == 2
+                write_lossless(mask * np.uint8(WHITE if is_bitmap else 1), image, target)
             return record
 
         done = run_once(target, [], (structures, tv_only, stamp_of(inputs)), work)

@@ -29,6 +29,7 @@ from pnp_postprocess.morphology.shape import is_tubular
 from pnp_postprocess.rules import NEVER, require_method
 
 ONLY_PROPOSE = {"method": "paths", "min_confidence": NEVER, "remove_specks": False}
+NOT_CHOSEN = "`curvi determine` found that changes do not help"
 
 
 @dataclass
@@ -112,7 +113,10 @@ class Refiner:
         result = Refinement(case, case.labels, schema, self.fingerprint, self._shown)
         named = named_structures(self._names, schema, case.name)
         if is_final:
-            result.notes.append("it was refined with these settings before, and stays as it is")
+            result.notes.append(
+                "it was refined with these settings before, and stays as it is: to use further "
+                "inputs, refine the original prediction"
+            )
         elif self._steps is not None:
             self._run_steps(result, schema, self._steps, named)
         elif named:
@@ -216,6 +220,7 @@ class Refiner:
         named: Sequence[Structure],
     ) -> None:
         allowed = [label for structure in named for label in structure.labels]
+        vessels = []
         if not steps:
             result.notes.append("the stored postprocessing is to change nothing")
         for function, arguments in steps:
@@ -240,19 +245,28 @@ class Refiner:
             if "strength" in self._options or self._options.get("method") == "fbpd":
                 options.pop("min_confidence", None)
                 options.pop("calibration", None)
-            doubt = "`curvi determine` found that changes do not help"
             options |= self._options
             only_proposes = (
                 options.get("min_confidence") == NEVER and options.get("method") != "fbpd"
             )
+            vessels.append(known or Structure(name, labels, channel=0))
             self._reconnect(
                 result,
-                known or Structure(name, labels, channel=0),
+                vessels[-1],
                 options,
-                doubt if only_proposes else None,
+                NOT_CHOSEN if only_proposes else None,
                 uses_probabilities=uses_probabilities,
                 uses_image=uses_image,
             )
+        # A gap may be a finding, even in a class that no step changes.
+        covered = {label for structure in vessels for label in structure.labels}
+        options = self._options | ONLY_PROPOSE | {"accept_proposals": False}
+        for structure in [s for s in named or schema.structures if not covered >= set(s.labels)]:
+            mask = structure.mask(result.labels)
+            if named or (mask.any() and is_tubular(mask, result.case.geometry.spacing)):
+                self._reconnect(result, structure, options, "no stored step bridges this class")
+                vessels.append(structure)
+        self._propose_between(result, vessels)
 
 
 def _voxels_of(changes: Sequence[Change]) -> set[tuple[int, ...]]:

@@ -28,7 +28,7 @@ def run_once(
     files = [(f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in inputs if f.exists()]
     stamp = repr((version("nnunet-curvi"), settings, files))
     earlier = _checked_note(image)
-    if "review" in earlier.get("record", {}):
+    if _is_reviewed(earlier):
         raise InputError(
             f"{image} is a final mask of `curvi apply`, whose rejected changes would come back. "
             "Delete it, or give -o another place."
@@ -46,12 +46,13 @@ def run_once(
 @contextmanager
 def guarded(image: Path, note: Record | None = None) -> Iterator[Path]:
     """Write an image within. One that we did not write, or that was edited since, is refused."""
-    _checked_note(image)
+    earlier = _checked_note(image)
     write_json(_note_file(image), {"unfinished": True})
     try:
         yield image
     except Exception:  # after a failure, the image that is there must be protected again
-        write_json(_note_file(image), {"digest": digest(image) if image.exists() else None})
+        kept = earlier if _is_reviewed(earlier) else {}
+        write_json(_note_file(image), kept | {"digest": digest(image) if image.exists() else None})
         raise
     write_json(_note_file(image), (note or {}) | {"digest": digest(image)})
 
@@ -89,6 +90,10 @@ def require_no_review_page(page: Path) -> None:
             f"{page} is the page on which a refinement is reviewed, and would be replaced. Give -o "
             "another folder, or pass --no-report."
         )
+
+
+def _is_reviewed(note: Record) -> bool:
+    return "review" in note.get("record", {})
 
 
 def _keep_if_edited(file: Path) -> None:

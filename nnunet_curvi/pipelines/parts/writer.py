@@ -44,7 +44,9 @@ class RefinementWriter:
         history = history_of(refinement, like)
         owners = {change.id: owner for owner, change in refinement.proposals + refinement.changes}
         changes = [entry.change for entry in history.entries]
-        rows = {change.id: change_row(case, owners[change.id], change) for change in changes}
+        rows = {
+            change.id: change_row(case, like.image, owners[change.id], change) for change in changes
+        }
         record = self.write_masks(history, refinement.labels, rows, target, like=like)
         record.update(
             case=case.name,
