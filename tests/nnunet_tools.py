@@ -3,18 +3,25 @@
 import json
 import os
 import sys
+from contextlib import nullcontext
 from importlib.metadata import entry_points
+from multiprocessing import get_context
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from unittest.mock import patch
 
 import torch
 
 BRIEF = {"num_epochs": 1, "num_iterations_per_epoch": 2, "num_val_iterations_per_epoch": 1}
+# Their pools run none of our code, and each spawned process would import torch anew.
+WITH_THREADS = ("nnUNetv2_plan_and_preprocess", "nnUNetv2_train")
 
 
 def command(program, *arguments):
     (entry,) = entry_points(group="console_scripts", name=program)
-    with patch.object(sys, "argv", [program, *map(str, arguments)]):
+    threads = patch.object(get_context("spawn"), "Pool", ThreadPool)
+    pools = threads if program in WITH_THREADS else nullcontext()
+    with patch.object(sys, "argv", [program, *map(str, arguments)]), pools:
         entry.load()()
 
 
