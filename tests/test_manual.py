@@ -96,6 +96,10 @@ def test_pages_for_a_user_with_a_dataset_of_volumes(empty_workspace, curvi):
     files = {"images": np.float32(whole), "labels": whole, "fields_of_view": np.ones_like(whole)}
     for folder, array in (files | dict.fromkeys(("predictions", "stock", "ours"), cut)).items():
         write_nifti(array, Path(folder, "case.nii.gz"))
+    Path("decisions.csv").write_text("case,id,decision\n")
+    stock = get_trainer_from_args("1", "3d_fullres", 0, device=torch.device("cpu"))
+    vars(stock).update(BRIEF)
+    stock.run_training()
     for page in PAGES:
         for words in commands_of(page):
             run(curvi, *words)
@@ -103,16 +107,13 @@ def test_pages_for_a_user_with_a_dataset_of_volumes(empty_workspace, curvi):
     assert snippets
     for snippet in snippets:
         exec(snippet, {})
-    stock = get_trainer_from_args("1", "3d_fullres", 0, device=torch.device("cpu"))
-    vars(stock).update(BRIEF)
-    stock.run_training()
     for words in commands_of("docs/models.md"):
         run(curvi, *words)
 
 
 def test_from_folders_to_a_report(empty_workspace, curvi):
     rng, whole = np.random.default_rng(0), cut_tube(2, gap=0)
-    for split, numbers in (("training", (21, 22)), ("test", (1,))):
+    for split, numbers in (("training", range(21, 26)), ("test", (1,))):
         for folder in ("images", "1st_manual"):
             Path(split, folder).mkdir(parents=True)
         for number in numbers:
