@@ -62,7 +62,7 @@ class Muon(torch.optim.Optimizer):
             for weight in layer.offset_weights()
         }
         # These cannot be groups of their own, since stored checkpoints have just the two.
-        self.decays = {
+        self.decays: dict[Tensor, float] = {
             weight: OFFSET_DECAY if weight in offsets else CONVOLUTION_DECAY
             for weight in network.parameters()
             if weight.ndim > 1
