@@ -43,6 +43,7 @@ VARIANTS = RIVALS | {
     FINETUNED: ("WatchedTrainer", {}),
 }
 SHOWN = ("dice", "cldice", "b0", "b0_raw", "b1", "reach")
+WATCHED = ("convolutions", "offsets", "saturated")
 
 
 def minutes(runs: list[dict]) -> float:
@@ -119,6 +120,7 @@ class Study:
         return {
             "steps": len(seconds) * STEPS_PER_EPOCH,
             "minutes": len(seconds) * seconds.min() / 60,
+            "weights": {name: log[name] for name in WATCHED if name in log},
             "predicted": score_folder(predicted, task.truth(work)),
         }
 
@@ -137,6 +139,15 @@ def rows(results: dict[str, list[dict]]) -> Iterator[dict]:
                 "minutes": minutes(runs),
                 **{key: mean_and_spread([scores[key] for scores in seeds]) for key in SHOWN},
             }
+
+
+def weight_rows(results: dict[str, list[dict]]) -> Iterator[dict]:
+    """What `WatchedTrainer` logged, as means over each fifth of the first seed's training."""
+    for variant, (run, *_) in results.items():
+        for name, history in run["weights"].items():
+            parts = np.array_split(history, min(5, len(history)))
+            means = ", ".join(f"{part.mean():.3f}" for part in parts)
+            yield {"trainer": variant, "of": name, "over the training": means}
 
 
 def main() -> None:
@@ -158,6 +169,8 @@ def main() -> None:
     for name in args.tasks:
         results = {variant: study.results(name, variant) for variant in args.variants}
         print_table(name, list(rows(results)))
+        if watched := list(weight_rows(results)):
+            print_table(f"{name}, weights", watched)
 
 
 if __name__ == "__main__":
