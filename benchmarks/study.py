@@ -25,7 +25,7 @@ from nnunet_curvi.nnunet.workspace import Workspace
 
 STEPS_PER_EPOCH = 250
 FINETUNED = "finetuned"  # from the stock model of the same seed
-# A step of ours takes up to this many of stock's. The tables' minutes show whether it sufficed.
+# A step of ours takes about this many of stock's. The tables' minutes show how near that came.
 RIVALS_STEPS = 1.5
 RIVALS: dict[str, tuple[str, dict]] = {
     "stock": ("StockTrainer", {}),
