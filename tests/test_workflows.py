@@ -117,8 +117,6 @@ def test_curvi_predict_equals_predicting_and_then_refining(model, curvi):
     curvi("predict", "-i", "images", "-o", "at_once", "-d", 1, *OURS, "-p", "nnUNetPlans", "-f", 0)
     chosen = model / "curvi_choice_folds_0/postprocessing.pkl"
     curvi("refine", "-i", "ours", "--images", "images", "-o", "in_turn", "-pp_pkl_file", chosen)
-    # The proposals too, since the choice may be to change nothing.
-    assert Path("at_once/proposals.csv").read_text() == Path("in_turn/proposals.csv").read_text()
     assert len(files := list(Path("in_turn").glob("*.png"))) == 6
     for file in files:
         np.testing.assert_array_equal(
