@@ -12,9 +12,7 @@ from nnunet_curvi.io.discovery import DICOM_SUFFIX, suffix_of
 from nnunet_curvi.io.formats import read_image
 from nnunet_curvi.io.geometry import Geometry
 from nnunet_curvi.io.history import History
-from nnunet_curvi.io.image import Image
 from nnunet_curvi.io.masks import Mask
-from nnunet_curvi.io.output import affine_in_slicer
 from nnunet_curvi.io.placement import moved
 from nnunet_curvi.io.schema import Structure
 from pnp_postprocess import Change
@@ -41,12 +39,14 @@ COLUMNS = (
 CHANGE_CODES = {"bridge": 2, "extension": 3, "removal": 4}  # 1 is what was kept
 
 
-def change_row(case: Case, grid: Image, structure: Structure, change: Change) -> dict[str, Any]:
+def change_row(
+    case: Case, in_slicer: Geometry, structure: Structure, change: Change
+) -> dict[str, Any]:
     """Columns that do not apply are left out, but for `lowest_probability`, which is then None."""
     index = change.position[::-1].tolist()
     row: dict[str, Any] = {"case": case.name, "class": structure.name, "change": change.kind}
     row.update(zip("xyz", index, strict=False))
-    if position := Geometry(grid.shape, affine_in_slicer(grid)).to_ras(index):
+    if position := in_slicer.to_ras(index):
         row.update(zip(RAS_COLUMNS, position, strict=True))
     if change.length is not None:
         row.update(length=change.length, unit=case.geometry.unit)

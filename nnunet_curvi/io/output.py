@@ -17,7 +17,7 @@ from nnunet_curvi.io.discovery import (
 )
 from nnunet_curvi.io.formats.dicom.seg_writer import write_seg
 from nnunet_curvi.io.formats.slicer import segmentation_image
-from nnunet_curvi.io.geometry import LPS_TO_RAS
+from nnunet_curvi.io.geometry import LPS_TO_RAS, Geometry
 from nnunet_curvi.io.image import Image
 from nnunet_curvi.io.masks import Mask
 from nnunet_curvi.io.schema import LabelSchema
@@ -82,6 +82,10 @@ def affine_in_slicer(image: Image) -> np.ndarray | None:
     if image.affine is not None and suffix_of(image.path) in TIFF_SUFFIXES:
         return LPS_TO_RAS @ image.affine
     return image.affine
+
+
+def geometry_in_slicer(image: Image) -> Geometry:
+    return Geometry(image.shape, affine_in_slicer(image))
 
 
 def _values(schema: LabelSchema) -> Sequence[int]:

@@ -6,11 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from nnunet_curvi.io.discovery import find_cases
-from nnunet_curvi.io.geometry import Geometry
 from nnunet_curvi.io.history import read_history
 from nnunet_curvi.io.log import timed
 from nnunet_curvi.io.mask_set import MaskSet
-from nnunet_curvi.io.output import affine_in_slicer
+from nnunet_curvi.io.output import geometry_in_slicer
 from nnunet_curvi.io.schema import SchemaLookup, Structure
 from nnunet_curvi.pipelines.parts.arguments import Progress, StrPath, no_progress, optional_path
 from nnunet_curvi.pipelines.parts.batch import Batch
@@ -89,7 +88,7 @@ def measure(
         measurement = measure_structures(
             mask.labels,
             structures,
-            Geometry(mask.image.shape, affine_in_slicer(mask.image)),
+            geometry_in_slicer(mask.image),
             bridged_voxels(file, history) if history else None,
             in_patient=not mask.image.has_only_spacing,
         )

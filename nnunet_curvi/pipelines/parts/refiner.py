@@ -118,7 +118,9 @@ class Refiner:
                 "inputs, refine the original prediction"
             )
         elif self._steps is not None:
-            self._run_steps(result, schema, self._steps, named)
+            stepped = self._run_steps(result, schema, self._steps, named)
+            others = self._propose_for_others(result, stepped, named)
+            self._propose_between(result, stepped + others)
         elif named:
             for structure in named:
                 self._reconnect(result, structure, self._options)
@@ -218,7 +220,8 @@ class Refiner:
         schema: LabelSchema,
         steps: Sequence[Step],
         named: Sequence[Structure],
-    ) -> None:
+    ) -> list[Structure]:
+        """Returns the structures that a step reconnected."""
         allowed = [label for structure in named for label in structure.labels]
         vessels = []
         if not steps:
@@ -258,15 +261,23 @@ class Refiner:
                 uses_probabilities=uses_probabilities,
                 uses_image=uses_image,
             )
-        # A gap may be a finding, even in a class that no step changes.
-        covered = {label for structure in vessels for label in structure.labels}
+        return vessels
+
+    def _propose_for_others(
+        self, result: Refinement, stepped: Sequence[Structure], named: Sequence[Structure]
+    ) -> list[Structure]:
+        """A gap may be a finding, even in a vessel that no step changes. Returns those vessels."""
+        covered = {label for structure in stepped for label in structure.labels}
         options = self._options | ONLY_PROPOSE | {"accept_proposals": False}
-        for structure in [s for s in named or schema.structures if not covered >= set(s.labels)]:
+        vessels = []
+        for structure in named or result.schema.structures:
+            if covered >= set(structure.labels):
+                continue
             mask = structure.mask(result.labels)
             if named or (mask.any() and is_tubular(mask, result.case.geometry.spacing)):
                 self._reconnect(result, structure, options, "no stored step bridges this class")
                 vessels.append(structure)
-        self._propose_between(result, vessels)
+        return vessels
 
 
 def _voxels_of(changes: Sequence[Change]) -> set[tuple[int, ...]]:

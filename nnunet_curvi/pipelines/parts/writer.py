@@ -15,6 +15,7 @@ from nnunet_curvi.io.discovery import SLICER_SUFFIX, case_name
 from nnunet_curvi.io.history import NOTES_FOLDER, History, history_file, write_history
 from nnunet_curvi.io.log import log
 from nnunet_curvi.io.masks import Mask
+from nnunet_curvi.io.output import geometry_in_slicer
 from nnunet_curvi.io.slicer_changes import write_change_segments, write_markups
 from nnunet_curvi.io.tables import write_csv
 from nnunet_curvi.pipelines.parts.destination import Destination
@@ -44,8 +45,9 @@ class RefinementWriter:
         history = history_of(refinement, like)
         owners = {change.id: owner for owner, change in refinement.proposals + refinement.changes}
         changes = [entry.change for entry in history.entries]
+        in_slicer = geometry_in_slicer(like.image)
         rows = {
-            change.id: change_row(case, like.image, owners[change.id], change) for change in changes
+            change.id: change_row(case, in_slicer, owners[change.id], change) for change in changes
         }
         record = self.write_masks(history, refinement.labels, rows, target, like=like)
         record.update(
