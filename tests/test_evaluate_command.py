@@ -57,6 +57,15 @@ def test_folders_are_compared_by_paired_intervals(curvi):
     assert not Path("out/comparisons.csv").exists()
 
 
+def test_edited_tables_are_kept(curvi):
+    curvi("evaluate", "-i", "cut", "-i", "truth", "-ref", "truth", "-o", "out", "--no-report")
+    for name in ("metrics", "comparisons"):
+        Path(f"out/{name}.csv").write_text(f"notes on {name}")
+    curvi("evaluate", "-i", "cut", "-ref", "truth", "-o", "out", "--no-report")
+    kept = {file.name: file.read_text() for file in Path("out").glob("edited-*")}
+    assert kept == {f"edited-1.{n}.csv": f"notes on {n}" for n in ("metrics", "comparisons")}
+
+
 def test_regions_the_ignore_label_and_grids(curvi):
     truth = cut_tube(3, gap=0) * np.where(np.arange(80) < 60, 1, 2).astype(np.uint8)
     predicted = truth * cut_tube(3)

@@ -16,7 +16,7 @@ from nnunet_curvi.io.tables import write_csv
 from nnunet_curvi.pipelines.parts.arguments import Progress, StrPath, no_progress, optional_path
 from nnunet_curvi.pipelines.parts.batch import Batch
 from nnunet_curvi.pipelines.parts.naming import ALL, named_structures
-from nnunet_curvi.pipelines.parts.resuming import require_no_review_page
+from nnunet_curvi.pipelines.parts.resuming import clear, renewed, require_no_review_page
 from pnp_postprocess.core.errors import InputError
 from pnp_postprocess.core.grid import distinct_values
 
@@ -155,6 +155,7 @@ def _write_tables(result: Evaluation, failed: list[str], output: Path) -> None:
     tables = {"metrics": result.cases, "summary": result.mean, "comparisons": result.comparisons}
     for name, table in tables.items():
         if table:
-            write_csv(output / f"{name}.csv", list(table[0]), table)
+            with renewed(output / f"{name}.csv") as file:
+                write_csv(file, list(table[0]), table)
         else:  # an earlier run's would pass for this one's
-            (output / f"{name}.csv").unlink(missing_ok=True)
+            clear(output / f"{name}.csv")
