@@ -87,6 +87,12 @@ def test_a_vessel_of_even_width_along_an_axis_is_not_thinned_away(width, axis):
     assert row["length"] == pytest.approx(100, rel=0.02)
 
 
+def test_an_even_vessel_has_no_place_of_stenosis():
+    (row,) = measure(np.pad(np.ones((9, 80), bool), ((6, 6), (0, 0)))).branches
+    assert row["stenosis"] == pytest.approx(0, abs=1e-6)
+    assert row["stenosis_at"] is None
+
+
 def test_a_trunk_keeps_its_twigs_and_its_short_stump():
     vessels = [
         straight([0, 0, 0], [0, 0, 100], 12, flat=True),

@@ -141,7 +141,9 @@ def _measure_branch(
         "mean_radius": float(known.mean()) * finest,
         "least_radius": float(known.min()) * finest,
         "stenosis": stenosis.percent if stenosis else None,
-        "stenosis_at": float(along_core[stenosis.point]) * finest if stenosis else None,
+        "stenosis_at": float(along_core[stenosis.point]) * finest
+        if stenosis and round(stenosis.percent, 4)  # the taper's fit leaves rounding errors
+        else None,
         "tortuosity": max(length / chord, 1.0) if is_open else None,
         "bridged": 100 * float((bridged[1:].mean() + bridged[:-1].mean()) / 2),
     }
