@@ -40,6 +40,13 @@ VARIANTS = RIVALS | {
     "SSLHTC-frozen": ("WatchedTrainer", {"ssl_learn_offsets": False}),
     "3x3-branches": ("PlainBranchTrainer", {}),
     "HTC": ("WatchedTrainer", {"ssl_branch_stages": []}),
+    "fast-offsets": ("FastOffsetsTrainer", {}),
+    "bent-start": ("BentStartTrainer", {}),
+    "long-strips": ("WatchedTrainer", {"ssl_length": 33}),
+    "guided-offsets": ("GuidedOffsetsTrainer", {}),
+    "thin-sampling": ("ThinSamplingTrainer", {}),
+    "radius-weighted": ("RadiusWeightedTrainer", {}),
+    "no-connectivity": ("WatchedTrainer", {"connectivity_weight": 0}),
     FINETUNED: ("WatchedTrainer", {}),
 }
 SHOWN = ("dice", "cldice", "b0", "b0_raw", "b1", "reach")

@@ -75,6 +75,7 @@ TASKS = {
 }
 TASKS["ircad_reversed"] = replace(TASKS["ircad"], number=7, patients=("01", "17"))
 TASKS["arcade_validation"] = replace(TASKS["arcade"], number=8, epochs=8, validates=True)
+TASKS["drive_validation"] = replace(TASKS["arcade_validation"], number=9, folder="drive", epochs=5)
 
 
 def _convert_series(source: Path, patients: tuple[str, str], splits: Path) -> None:

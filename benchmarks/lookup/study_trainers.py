@@ -5,14 +5,11 @@ from batchgeneratorsv2.transforms.base.basic_transform import SegOnlyTransform
 from batchgeneratorsv2.transforms.utils.compose import ComposeTransforms
 from nnunet_curvi.trainers import SSLHTCTrainer
 from nnunet_curvi.trainers.base import CurviTrainer
-from nnunet_curvi.trainers.networks import network_builder, with_connectivity_head, with_ssl_convs
-from nnunet_curvi.trainers.options import Options
 from torch import Tensor, nn
 from torch.nn import functional
 
 from nnunet_curvi.htc.morphology import erode
 from nnunet_curvi.htc.targets import Target
-from nnunet_curvi.ssl.branch import SSLBranch
 from nnunet_curvi.ssl.definition import offset_features
 from nnunet_curvi.ssl.layers import SSLConv
 
@@ -104,25 +101,8 @@ class SCNPTrainer(StockTrainer):
         return WorstNeighbourLoss(super()._build_loss(), self.label_manager.has_regions)
 
 
-def with_plain_branches(network: nn.Module, _: Options) -> None:
-    for branch in network.modules():
-        if isinstance(branch, SSLBranch):
-            strips = branch.ssl
-            branch.ssl = type(branch.reduce)(
-                strips.in_channels,
-                strips.out_channels,
-                strips.kernel_size,
-                padding="same",
-                bias=False,
-            )
-
-
-class PlainBranchTrainer(StudyTrainer, SSLHTCTrainer):
-    """Has a 3x3 convolution where the strips were."""
-
-    build_network_architecture = network_builder(
-        with_ssl_convs, with_plain_branches, with_connectivity_head
-    )
+def strip_layers(network: nn.Module) -> list[SSLConv]:
+    return [layer for layer in network.modules() if isinstance(layer, SSLConv)]
 
 
 class WatchedTrainer(StudyTrainer, SSLHTCTrainer):
@@ -130,7 +110,7 @@ class WatchedTrainer(StudyTrainer, SSLHTCTrainer):
 
     def validation_step(self, batch: dict) -> dict:
         network = getattr(self.network, "_orig_mod", self.network)
-        layers = [layer for layer in network.modules() if isinstance(layer, SSLConv)]
+        layers = strip_layers(network)
         if not layers:
             return super().validation_step(batch)
         steps = []
