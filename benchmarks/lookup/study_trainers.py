@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from nnunet_curvi.htc.morphology import erode
 from nnunet_curvi.htc.targets import Target
+from nnunet_curvi.nnunet.onednn import use_onednn_for_small_volumes
 from nnunet_curvi.ssl.definition import offset_features
 from nnunet_curvi.ssl.layers import SSLConv
 
@@ -19,6 +20,14 @@ SATURATED = 3.0  # the pre-activation from which a step is over 95% of its limit
 
 class StudyTrainer(CurviTrainer):
     """Trains in mixed precision on a CPU that has bfloat16, as nnU-Net does on a GPU."""
+
+    @classmethod
+    def build_network_architecture(
+        cls, plans_manager: object, *args: object, **kwargs: object
+    ) -> nn.Module:
+        network = super().build_network_architecture(plans_manager, *args, **kwargs)
+        use_onednn_for_small_volumes(network)  # or predicting takes longer than training
+        return network
 
     def train_step(self, batch: dict) -> dict:
         if self.device.type != "cpu" or not torch.cpu._is_avx512_bf16_supported():

@@ -20,6 +20,7 @@ from nnunet_curvi.io.masks import Mask, read_mask
 from nnunet_curvi.io.placement import on_grid
 from nnunet_curvi.io.safely import reading, replacing
 from nnunet_curvi.nnunet.lookup import register_trainers
+from nnunet_curvi.nnunet.onednn import use_onednn_for_small_volumes
 from pnp_postprocess.core.errors import InputError
 
 
@@ -94,6 +95,7 @@ class Model:
         ]
         first = self.predictors[0]
         for folder, predictor in zip(folds, self.predictors, strict=True):
+            use_onednn_for_small_volumes(predictor.network)
             for key, value in _interface(predictor).items():
                 if value != _interface(first)[key]:
                     raise InputError(
