@@ -21,6 +21,7 @@ BRANCH = "ssl_branch"  # its name within a stage, and so a part of its keys in a
 # The second is for a network so shallow that fewer than two stages meet the first.
 BRANCH_SHRINKAGE = (64, 16)
 BRANCH_STAGES = 3  # on coarser ones, a strip is much longer than the usual feature map
+BRANCH_WIDTH = 32  # channels; twice as many cost much and gain little
 # 2D branches have 4 strips where 3D ones have 9, which leaves time for longer ones.
 STRIP_LENGTH, STRIP_LENGTH_OF_2D_BRANCHES = 9, 17
 
@@ -99,7 +100,7 @@ def _add_branches(network: Any, options: Options, layer_options: dict[str, Any])
         branch = SSLBranch(
             encoder.output_channels[level],
             kernel_size if can_replace(kernel_size) else (3,) * ndim,
-            width=options.ssl_branch_width,
+            width=BRANCH_WIDTH,
             **layer_options,
         )
         # At the end of the stage's own sequence of layers, where it renames none of them.

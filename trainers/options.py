@@ -35,7 +35,6 @@ OF_NETWORK = {
     "ssl_directions",
     "ssl_length",
     "ssl_branch_stages",
-    "ssl_branch_width",
     *OF_REPLACING_FORM,
 }
 
@@ -58,7 +57,6 @@ class Options(BaseModel):
 
     ssl_placement: Literal["branch", "replace"] = "branch"
     ssl_branch_stages: list[NonNegativeInt] | None = None
-    ssl_branch_width: PositiveInt = 32
     ssl_directions: Directions = "xyzw"
     ssl_length: Annotated[int, Field(ge=3)] | None = None
     ssl_combine: Combine = "concat"
