@@ -42,6 +42,7 @@ VARIANTS = RIVALS | {
     "HTC": ("WatchedTrainer", {"ssl_branch_stages": []}),
     "fast-offsets": ("FastOffsetsTrainer", {}),
     "bent-start": ("BentStartTrainer", {}),
+    "short-strips": ("WatchedTrainer", {"ssl_length": 9}),
     "long-strips": ("WatchedTrainer", {"ssl_length": 33}),
     "guided-offsets": ("GuidedOffsetsTrainer", {}),
     "thin-sampling": ("ThinSamplingTrainer", {}),
