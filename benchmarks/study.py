@@ -48,6 +48,7 @@ VARIANTS = RIVALS | {
     "thin-sampling": ("ThinSamplingTrainer", {}),
     "radius-weighted": ("RadiusWeightedTrainer", {}),
     "no-connectivity": ("WatchedTrainer", {"connectivity_weight": 0}),
+    "heavy-centerline": ("WatchedTrainer", {"centerline_weight": 1}),
     FINETUNED: ("WatchedTrainer", {}),
 }
 SHOWN = ("dice", "cldice", "b0", "b0_raw", "b1", "reach")

@@ -28,7 +28,7 @@ class Task:
     predict_flags: tuple[str, ...] = ()
     held_out: tuple[str, ...] = ()  # training cases that nnU-Net's fold 0 leaves out
     patients: tuple[str, str] | None = None  # of a set of CT series: one to train on, one to test
-    validates: bool = False  # scores every sixth training case, so that settings may be chosen
+    validates: bool = False  # scores `held_out` or every sixth training case, to choose settings
     import_flags: tuple[str, ...] = ()
 
     def raw(self, work: Workspace) -> Path:
@@ -76,6 +76,7 @@ TASKS = {
 TASKS["ircad_reversed"] = replace(TASKS["ircad"], number=7, patients=("01", "17"))
 TASKS["arcade_validation"] = replace(TASKS["arcade"], number=8, epochs=8, validates=True)
 TASKS["drive_validation"] = replace(TASKS["arcade_validation"], number=9, folder="drive", epochs=5)
+TASKS["vesselnn_validation"] = replace(TASKS["vesselnn"], number=10, validates=True)
 
 
 def _convert_series(source: Path, patients: tuple[str, str], splits: Path) -> None:
@@ -88,11 +89,12 @@ def _convert_series(source: Path, patients: tuple[str, str], splits: Path) -> No
             sitk.WriteImage(sitk.ReadImage(slices), draft / split / "images" / name)
 
 
-def _split_training_cases(source: Path, splits: Path) -> None:
+def _split_training_cases(source: Path, held_out: tuple[str, ...], splits: Path) -> None:
+    scored = held_out or sorted(find_cases(source / "labels"))[::6]
     with replacing(splits) as draft:
         for kind in ("images", "labels"):
-            for index, (_, file) in enumerate(sorted(find_cases(source / kind).items())):
-                copy_file(file, draft / ("train" if index % 6 else "test") / kind / file.name)
+            for name, file in find_cases(source / kind).items():
+                copy_file(file, draft / ("test" if name in scored else "train") / kind / file.name)
 
 
 def prepare(work: Workspace, task: Task) -> None:
@@ -102,7 +104,7 @@ def prepare(work: Workspace, task: Task) -> None:
     if task.patients and not source.exists():
         _convert_series(data_folder() / task.folder, task.patients, source)
     if task.validates and not source.exists():
-        _split_training_cases(data_folder() / task.folder / "train", source)
+        _split_training_cases(data_folder() / task.folder / "train", task.held_out, source)
     if not raw.exists():
         images, labels = source / "train/images", source / "train" / task.labels
         work.run(
