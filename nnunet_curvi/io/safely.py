@@ -47,6 +47,11 @@ def reading(path: Path, kind: str) -> Iterator[None]:
         ) from error
 
 
+def require_empty(folder: Path) -> None:
+    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise InputError(f"{folder} holds other files. Give -o a new or empty folder.")
+
+
 def read_json(path: Path) -> dict[str, Any]:
     with reading(path, "a JSON object"):
         return dict(json.loads(path.read_bytes()).items())

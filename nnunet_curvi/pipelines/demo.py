@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nnunet_curvi.io.log import timed
+from nnunet_curvi.io.safely import require_empty
 from nnunet_curvi.nnunet.versions import require_supported_nnunet
 from nnunet_curvi.nnunet.workspace import Workspace
 from nnunet_curvi.pipelines.parts.arguments import StrPath
-from pnp_postprocess.core.errors import InputError
 
 MARKER = ".curvi-demo"  # tells a folder of an earlier demo from one with a user's files
 MODEL = "-tr SSLHTCTrainer -p curviPlans -device cpu"
@@ -42,9 +42,8 @@ def demo(output: StrPath = "curvi-demo") -> Demo:
     """
     require_supported_nnunet()
     output = Path(output)
-    is_occupied = output.is_file() or (output.is_dir() and any(output.iterdir()))
-    if is_occupied and not (output / MARKER).exists():
-        raise InputError(f"{output} holds other files. Give -o a new or empty folder.")
+    if not (output / MARKER).exists():
+        require_empty(output)
     output.mkdir(parents=True, exist_ok=True)
     (output / MARKER).touch()
     work = Workspace(Path(tempfile.mkdtemp(prefix="run-", dir=output)), workers=1)

@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from nnunet_curvi.io.log import timed
-from nnunet_curvi.io.safely import replacing
+from nnunet_curvi.io.safely import replacing, require_empty
 from nnunet_curvi.nnunet.folders import FINAL_CHECKPOINT, chosen_folds, model_folders
 from nnunet_curvi.nnunet.versions import require_supported_nnunet
 from nnunet_curvi.pipelines.parts.arguments import StrPath
@@ -39,8 +39,7 @@ def export(
         raise InputError(f"The format must be one of {', '.join(FORMATS)}, not {format!r}.")
     if format == "onnx" and not (find_spec("onnxscript") and find_spec("onnxruntime")):
         raise InputError("ONNX needs two more packages. Run: pip install onnxscript onnxruntime")
-    if output.exists() and (output.is_file() or any(output.iterdir())):
-        raise InputError(f"{output} holds other files. Give -o a new or empty folder.")
+    require_empty(output)
     (folder,) = model_folders(model, dataset, trainer, plans, configuration)
     fold_names = chosen_folds(folder, folds, checkpoint)
 
