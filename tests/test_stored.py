@@ -59,6 +59,13 @@ def test_training_resumes_with_the_same_losses(workspace, given):
     np.testing.assert_allclose(losses, EXPECTED["losses"], rtol=1e-3)
 
 
+def test_saved_plans_name_every_value_of_the_loss(workspace):
+    plans = trainer_with_a_users_own_plans(workspace, 0).plans_manager.plans
+    saved = plans["configurations"]["3d_fullres"]["curvi"]
+    assert saved.keys() >= Options().of_loss().keys()
+    assert saved["centerline_weight"] == 0.3
+
+
 def test_a_further_fold_gets_the_network_of_those_beside_it(workspace):
     """It rewrites their shared plans.json, from which the predictor builds every fold's network."""
     model = Path(trainer_with_a_users_own_plans(workspace, 1).output_folder_base)

@@ -10,6 +10,7 @@ from nnunetv2.training.nnUNetTrainer.nnUNetTrainer import nnUNetTrainer
 from nnunetv2.utilities.plans_handling.plans_handler import ConfigurationManager
 from torch import Tensor, nn
 
+from nnunet_curvi.htc.loss import CENTERLINE_WEIGHTS
 from nnunet_curvi.ssl.branch import SSLBranch
 from nnunet_curvi.ssl.convert import use_ssl_convs
 from nnunet_curvi.ssl.geometry import can_replace
@@ -74,6 +75,7 @@ def with_planned_defaults(options: Options, configuration: ConfigurationManager)
     ndim = len(configuration.patch_size)
     is_2d_branch = ndim == 2 and options.ssl_placement == "branch"
     defaults: dict[str, Any] = {
+        "centerline_weight": CENTERLINE_WEIGHTS[ndim],
         "ssl_length": STRIP_LENGTH_OF_2D_BRANCHES if is_2d_branch else STRIP_LENGTH,
         "ssl_branch_stages": default_branch_stages(
             configuration.network_arch_init_kwargs.get("strides", [1]), ndim
