@@ -14,7 +14,7 @@ from nnunet_curvi.htc.targets import Target
 
 CenterlineForm = Literal["cldice", "skeleton_dice"]
 # In a volume the centerline is a far smaller share of a vessel, so the same weight pulls much
-# harder on each of its voxels, and the network learns to mark too much.
+# harder on each of its voxels.
 CENTERLINE_WEIGHTS = {2: 0.6, 3: 0.3}
 COMPONENT_LENGTH = 20  # a surplus component per this many centerline voxels makes that term a half
 COMPONENTS_SMOOTHING = 5  # and so do this many, where the labels have no centerline
